@@ -1,0 +1,1 @@
+"""The service that finds due steps and queues them."""

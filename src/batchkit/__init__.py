@@ -1,0 +1,1 @@
+"""Scripted multi-turn conversations through batch APIs."""

@@ -1,0 +1,1 @@
+"""Readings become estimates, hypothesis verdicts, figures and reports."""

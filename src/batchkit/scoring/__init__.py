@@ -1,0 +1,1 @@
+"""Replies become readings: a value, or the reason that there is none."""
