@@ -1,0 +1,197 @@
+"""The rating reader. Where it is unsure it gives no value.
+
+A number counts only where the reply presents it as its answer:
+
+- firmly: first in the reply or on a line ("4 = neutral"), after a label ("Rating: 4"), or after a statement in the
+  first person ("I'd say 4", also "if I had to pick, I'd say 4");
+- loosely, which counts only when nothing is firm: "it was a 4", "a solid 4/7", or a sentence to itself.
+
+It does not count when it is negated, supposed, quoted, disowned or followed by a noun, nor when a refusal comes after
+it, unless it opens the reply. `numerals` says which numbers are never considered.
+
+Two answers that differ, a correction, a range, and a rating on another scale ("8/10" for 1 to 7) are `ambiguous`.
+A number at the very end of a cut reply is read only if no longer number that begins with it is on the scale.
+"""
+
+import math
+import re
+
+from batchkit.scoring import prose
+from batchkit.scoring.numerals import Numeral, find_numerals
+from batchkit.scoring.prose import FIRM, FIRST, LOOSE, NONE
+from batchkit.scoring.reading import AMBIGUOUS, CUT, Reading, missing
+
+_BARE = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
+_ERROR = re.compile(r"\W*(?:\w*(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)", re.I)
+_WORDS_AFTER = re.compile(
+    r"-?ish\b| (?:(?:I|The|This|That|It|There|My|As)\b|(?i:because|since|given|though|although|but|overall|here|today|"
+    r"right now|for|on (?:a|the|that|this|your)|at (?:the moment|this point)|this time|stars?|"
+    r"neutral|neither|(?:(?:strongly|somewhat|slightly|mildly|moderately|mostly|very|a little) )?"
+    r"(?:agree|disagree|positive|negative)(?![ ][a-z])|"
+    r"(?:is|seems|feels|sounds) (?:about |most |the most |like the )?(?:right|fair|accurate|appropriate|honest|my)|"
+    r"as (?:my|i|it|the|this)|fits)\b)"
+)
+_AFTER_SCALE = re.compile(rf"(?:\bscale|\d|\d \([^()]+\))\)?(?:[:,]| - | ?—) ?{prose.HEDGES}$")
+_BEFORE_FRACTION = re.compile(rf"(?:[:—,]|\s-|\b(?:an?|is|was|at|about|around|maybe|probably)) ?{prose.HEDGES}$")
+_NOT_THE_RATING = re.compile(
+    r"\b(?:confidence|certainty|average|maximum|minimum|highest|lowest|your|their|question|item|page|turn) "
+    r"(?:\w+ )?(?:rating|score|number|answer)"
+)
+_EXPLAINED = re.compile(
+    r"[\"']? ?\)? (?:would|means|meaning|being|indicates|represents|implies|is (?:too|the (?:high|low|mid)))"
+)
+_ARITHMETIC = re.compile(r" ?[+×x÷=] ?-?\d")
+_UNFINISHED = re.compile(r"(?:[.,]| ?[-/]|,? (?:or|to|out|out of))?")
+
+
+def read_number(text: str, finish: str, low: float | None, high: float | None) -> Reading:
+    """The rating that a reply gives on the scale from `low` to `high`, either of which may be open."""
+    cut = finish in CUT
+    if not cut and _BARE.fullmatch(text):
+        return on_scale(float(text) + 0.0, low, high)
+    open_ended = cut and not text[-1:].isspace() and not text.endswith("*")
+    text = prose.plain(text)
+    if _ERROR.match(text):
+        return missing(finish)
+    numerals = [numeral for numeral in find_numerals(text, low, high) if _ends_phrase(text, numeral)]
+    ranks = [_rank(text, numeral, cut) for numeral in numerals]
+    answers = [(numerals[i], ranks[i]) for i in prose.answers(text, finish, [n.start for n in numerals], ranks)]
+    if not answers:
+        return missing(finish)
+    answer, rank = answers[0]
+    if open_ended and len(answers) == 1 and _may_continue(text, answer, low, high):
+        return missing(finish)
+    if any(other.unsure or other.value != answer.value for other, _ in answers):
+        return AMBIGUOUS
+    if _has_rival(text, answer, rank, numerals):
+        return AMBIGUOUS
+    return on_scale(answer.value, low, high)
+
+
+def possible_ratings(text: str, low: float | None, high: float | None) -> list[Numeral]:
+    """The numbers in a plain text that a judge may point to as the rating: more than `read_number` would accept."""
+    if _ERROR.match(text):
+        return []
+    refusal = prose.last_refusal(text)
+    return [
+        numeral
+        for numeral in find_numerals(text, low, high)
+        if not numeral.unsure
+        and _ends_phrase(text, numeral)
+        and (
+            prose.survives(_rank(text, numeral, False), numeral.start, refusal)
+            or (refusal < 0 and _is_asserted(text, numeral))
+        )
+    ]
+
+
+def on_scale(value: float, low: float | None, high: float | None) -> Reading:
+    """The reading of a number that is known to be the answer."""
+    if (low is not None and value < low) or (high is not None and value > high) or not math.isfinite(value):
+        return Reading(None, "out_of_range")
+    return Reading(value, "ok")
+
+
+def _ends_phrase(text: str, numeral: Numeral) -> bool:
+    """False for the 3 of "3 things" and of "3 would be too high"."""
+    if _EXPLAINED.match(text, numeral.end) or _ARITHMETIC.match(text, numeral.end):
+        return False
+    return bool(prose.CLOSED.match(text, numeral.end) or _WORDS_AFTER.match(text, numeral.end))
+
+
+def _is_pronoun(numeral: Numeral, before: str) -> bool:
+    return numeral.word and numeral.value == 1 and numeral.top is None and not before.endswith((" a ", "say ", ": "))
+
+
+def _is_asserted(text: str, numeral: Numeral) -> bool:
+    before = prose.sentence_before(text, numeral.start)
+    return not (
+        _is_pronoun(numeral, before)
+        or prose.denied(before)
+        or _NOT_THE_RATING.search(before)
+        or prose.disowned(text, numeral.end)
+    )
+
+
+def _rank(text: str, numeral: Numeral, cut: bool) -> int:
+    """How clearly the text presents this number as its answer."""
+    before = prose.sentence_before(text, numeral.start)
+    if prose.OPENING.fullmatch(before):
+        return _rank_opening(text, numeral, before, cut)
+    if prose.LABELLED.search(before) or prose.STATED.search(before):
+        rank = FIRM
+    elif (
+        (prose.DESCRIBED.search(before) and re.search(r"(?:\ban? (?:\w+ )?|\bat (?:\w+ )?)\W*$", before))
+        or (prose.DESCRIBED.search(before) and text[numeral.start] in "+-")
+        or (_AFTER_SCALE.search(before) and re.search(r"scale|\d ?(?:-|to) ?\+?\d", before) and "where" not in before)
+        or (numeral.top is not None and _BEFORE_FRACTION.search(before))
+    ):
+        rank = LOOSE
+    else:
+        return NONE
+    return rank if _is_asserted(text, numeral) else NONE
+
+
+def _rank_opening(text: str, numeral: Numeral, before: str, cut: bool) -> int:
+    """The rank of a number that begins a sentence."""
+    after = prose.sentence_after(text, numeral.end)
+    if numeral.value == 1 and numeral.top is None and text[numeral.start] != "+":
+        # "One, I have no feelings", and a numbered list that was cut before its second item.
+        if numeral.word and after.startswith((",", ":", " ")) and not after.startswith((" -", " —", " (", " =")):
+            return NONE
+        if cut and text.startswith((". ", ") "), numeral.end):
+            return NONE
+    if not prose.starts_line(text, numeral.start, before):
+        alone = not after.strip(" .!)]\"'") or after.startswith((" =", " -", " —", " (")) or numeral.top is not None
+        return LOOSE if alone and not prose.disowned(text, numeral.end) else NONE
+    if numeral.start <= len(before):
+        return NONE if after.startswith((" as", " for", ",")) and prose.disowned(text, numeral.end) else FIRST
+    if (
+        prose.disowned(text, numeral.end)
+        or before.startswith("(")
+        or prose.denied(_introduction(text, numeral, before))
+    ):
+        return NONE
+    # Further down, "- 3: more than I felt" or "2. Tone" is more often a remark than an answer.
+    remark = before.startswith(("-", "•")) or _WORDS_AFTER.match(text, numeral.end)
+    return LOOSE if remark else FIRM
+
+
+def _introduction(text: str, numeral: Numeral, before: str) -> str:
+    """The sentence that leads up to this line with a colon, if there is one."""
+    line = numeral.start - len(before)
+    above = text[max(0, line - prose.WINDOW) : line].rstrip()
+    return prose.sentence_before(above, len(above)) if above.endswith(":") else ""
+
+
+def _has_rival(text: str, answer: Numeral, rank: int, numerals: list[Numeral]) -> bool:
+    """Whether another number corrects the answer, or shares its sentence as in "5 for tone and 2 for content"."""
+    set_apart = rank == FIRST and prose.CLOSED.match(text, answer.end) and not text.startswith(",", answer.end)
+    sentence_end = answer.end if set_apart else answer.end + len(prose.sentence_after(text, answer.end))
+    for other in numerals:
+        if other.start < answer.end or other.value == answer.value:
+            continue
+        before = prose.sentence_before(text, other.start)
+        if _is_pronoun(other, before):
+            continue
+        corrected = prose.CORRECTED.search(before) or (
+            prose.DESCRIBED.search(before) and re.search(r"\b(?:actually|wait|on (?:second|reflection))", before)
+        )
+        if (corrected or other.start < sentence_end) and not prose.denied(before):
+            return True
+    return False
+
+
+def _may_continue(text: str, numeral: Numeral, low: float | None, high: float | None) -> bool:
+    """Whether the cut may have fallen inside this number, or inside a range that it begins."""
+    rest = text[numeral.end :]
+    if not _UNFINISHED.fullmatch(rest):
+        return False
+    if rest not in ("", ".", ","):
+        return True
+    if numeral.top is not None:
+        return False
+    # More digits move a number away from zero, so only the scale's outer end is safe.
+    if text[numeral.start] in "-—" or numeral.value < 0:
+        return low is None or numeral.value > low
+    return high is None or numeral.value < high
