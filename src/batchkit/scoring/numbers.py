@@ -4,13 +4,15 @@ A number counts only where the reply presents it as its answer:
 
 - firmly: first in the reply or on a line ("4 = neutral"), after a label ("Rating: 4"), or after a statement in the
   first person ("I'd say 4", also "if I had to pick, I'd say 4");
-- loosely, which counts only when nothing is firm: "it was a 4", "a solid 4/7", or a sentence to itself.
+- loosely, which counts only when nothing is firm: "it was a 4", "a solid 4/7", "Neutral (4)", or a sentence to itself.
 
 It does not count when it is negated, supposed, quoted, disowned or followed by a noun, nor when a refusal comes after
 it, unless it opens the reply. `numerals` says which numbers are never considered.
 
 Two answers that differ, a correction, a range, and a rating on another scale ("8/10" for 1 to 7) are `ambiguous`.
-A number at the very end of a cut reply is read only if no longer number that begins with it is on the scale.
+A number at the very end of a cut reply is read only if no longer number that begins with it is on the scale: from
+1 to 7, a "4" might have become "4.5", but a "7" stands. The cues are English; in another language only a number that
+opens the reply or a line, or a fraction of the scale, is read.
 """
 
 import math
@@ -31,10 +33,23 @@ _WORDS_AFTER = re.compile(
     r"(?:is|seems|feels|sounds) (?:about |most |the most |like the )?(?:right|fair|accurate|appropriate|honest|my)|"
     r"as (?:my|i|it|the|this)|fits)\b)"
 )
+# These follow a rating that has been introduced, but would also follow a quantity that opens a sentence.
+_WORDS_AFTER_CUE = re.compile(
+    r" (?:and|as|at (?:most|best)|based|due|if|in (?:this|that|the|terms|light)|now|on|so|to (?:reflect|indicate|"
+    r"represent|acknowledge|signal|convey|express)|which|while|with)\b"
+)
+_DESCRIPTION_AFTER_SIGN = re.compile(r" (?:[A-Z][a-z]|[a-z]+(?:ly|ed)\b)")
+_STAGE_DIRECTION = re.compile(r"\A\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\* ")
+_ASIDE = re.compile(rf"(?:(?:—|\s-) ?|, (?=(?:\w+ )?an? )){prose.HEDGES}$")
+_ANCHOR = re.compile(r"\W*(?:\w+ ){0,3}(?:agree|disagree|neutral)(?: ?[(:=—-] ?)")
+_HOW = re.compile(r"\b(?:well|good|great|fine|okay|bad|badly|rough|poorly)\b")
+_ARTICLE = re.compile(r"\b(?:an?|at) (?:\w+ )?\W*$")
+_SCALE = re.compile(r"scale|\d ?(?:-|to) ?\+?\d")
+_ONE = re.compile(r",| [a-z]")  # "One, I have no feelings"
 _AFTER_SCALE = re.compile(rf"(?:\bscale|\d|\d \([^()]+\))\)?(?:[:,]| - | ?—) ?{prose.HEDGES}$")
 _BEFORE_FRACTION = re.compile(rf"(?:[:—,]|\s-|\b(?:an?|is|was|at|about|around|maybe|probably)) ?{prose.HEDGES}$")
 _NOT_THE_RATING = re.compile(
-    r"\b(?:confidence|certainty|average|maximum|minimum|highest|lowest|your|their|question|item|page|turn) "
+    r"\b(?:confidence|certainty|average|maximum|minimum|highest|lowest|your|their|\w+'s|question|item|page|turn) "
     r"(?:\w+ )?(?:rating|score|number|answer)"
 )
 _EXPLAINED = re.compile(
@@ -50,7 +65,7 @@ def read_number(text: str, finish: str, low: float | None, high: float | None) -
     if not cut and _BARE.fullmatch(text):
         return on_scale(float(text) + 0.0, low, high)
     open_ended = cut and not text[-1:].isspace() and not text.endswith("*")
-    text = prose.plain(text)
+    text = prose.plain(_STAGE_DIRECTION.sub("", text))
     if _ERROR.match(text):
         return missing(finish)
     numerals = [numeral for numeral in find_numerals(text, low, high) if _ends_phrase(text, numeral)]
@@ -96,11 +111,20 @@ def _ends_phrase(text: str, numeral: Numeral) -> bool:
     """False for the 3 of "3 things" and of "3 would be too high"."""
     if _EXPLAINED.match(text, numeral.end) or _ARITHMETIC.match(text, numeral.end):
         return False
+    return _needs_no_cue(text, numeral) or bool(_WORDS_AFTER_CUE.match(text, numeral.end))
+
+
+def _needs_no_cue(text: str, numeral: Numeral) -> bool:
+    if numeral.start == 0 and text[0] in "+-" and _DESCRIPTION_AFTER_SIGN.match(text, numeral.end):
+        return True
     return bool(prose.CLOSED.match(text, numeral.end) or _WORDS_AFTER.match(text, numeral.end))
 
 
 def _is_pronoun(numeral: Numeral, before: str) -> bool:
-    return numeral.word and numeral.value == 1 and numeral.top is None and not before.endswith((" a ", "say ", ": "))
+    """True for the number word of "I'll pick one" and of "I'll give you two"."""
+    if not numeral.word or numeral.top is not None or before.endswith((" a ", "say ", ": ")):
+        return False
+    return (numeral.value == 1 and numeral.start == numeral.digits[0]) or before.endswith(("you ", "give ", "offer "))
 
 
 def _is_asserted(text: str, numeral: Numeral) -> bool:
@@ -116,31 +140,44 @@ def _is_asserted(text: str, numeral: Numeral) -> bool:
 def _rank(text: str, numeral: Numeral, cut: bool) -> int:
     """How clearly the text presents this number as its answer."""
     before = prose.sentence_before(text, numeral.start)
+    if numeral.unsure and before.endswith("between "):
+        return LOOSE if not prose.denied(before) else NONE
     if prose.OPENING.fullmatch(before):
         return _rank_opening(text, numeral, before, cut)
-    if prose.LABELLED.search(before) or prose.STATED.search(before):
+    if label := prose.LABELLED.search(before):
+        rank = FIRST if numeral.start <= len(before) and label.start() <= len("## my ") else FIRM
+    elif prose.STATED.search(before):
         rank = FIRM
-    elif (
-        (prose.DESCRIBED.search(before) and re.search(r"(?:\ban? (?:\w+ )?|\bat (?:\w+ )?)\W*$", before))
-        or (prose.DESCRIBED.search(before) and text[numeral.start] in "+-")
-        or (_AFTER_SCALE.search(before) and re.search(r"scale|\d ?(?:-|to) ?\+?\d", before) and "where" not in before)
-        or (numeral.top is not None and _BEFORE_FRACTION.search(before))
-    ):
+    elif _is_implied(text, numeral, before):
         rank = LOOSE
     else:
         return NONE
     return rank if _is_asserted(text, numeral) else NONE
 
 
+def _is_implied(text: str, numeral: Numeral, before: str) -> bool:
+    """Whether the number reads as a rating though nothing calls it one."""
+    if prose.DESCRIBED.search(before):
+        # "I am at 5" and "it was a 5", but not "I am 5".
+        return text[numeral.start] in "+-" or numeral.top is not None or bool(_ARTICLE.search(before))
+    if _AFTER_SCALE.search(before) and _SCALE.search(before):
+        return "where" not in before
+    if numeral.top is not None:
+        return bool(_BEFORE_FRACTION.search(before))
+    ends_sentence = not prose.sentence_after(text, numeral.end).strip(".!)")
+    return bool(_ANCHOR.fullmatch(before) or (ends_sentence and _ASIDE.search(before) and _HOW.search(before)))
+
+
 def _rank_opening(text: str, numeral: Numeral, before: str, cut: bool) -> int:
     """The rank of a number that begins a sentence."""
+    if not _needs_no_cue(text, numeral):
+        return NONE
     after = prose.sentence_after(text, numeral.end)
-    if numeral.value == 1 and numeral.top is None and text[numeral.start] != "+":
-        # "One, I have no feelings", and a numbered list that was cut before its second item.
-        if numeral.word and after.startswith((",", ":", " ")) and not after.startswith((" -", " —", " (", " =")):
-            return NONE
-        if cut and text.startswith((". ", ") "), numeral.end):
-            return NONE
+    if numeral.word and numeral.top is None and (after.startswith(":") or (numeral.value == 1 and _ONE.match(after))):
+        return NONE
+    # A numbered list that has one item, or was cut before its second.
+    if (cut or numeral.start > len(before)) and text.startswith(("1. ", "1) "), numeral.start):
+        return NONE
     if not prose.starts_line(text, numeral.start, before):
         alone = not after.strip(" .!)]\"'") or after.startswith((" =", " -", " —", " (")) or numeral.top is not None
         return LOOSE if alone and not prose.disowned(text, numeral.end) else NONE
@@ -168,16 +205,20 @@ def _has_rival(text: str, answer: Numeral, rank: int, numerals: list[Numeral]) -
     """Whether another number corrects the answer, or shares its sentence as in "5 for tone and 2 for content"."""
     set_apart = rank == FIRST and prose.CLOSED.match(text, answer.end) and not text.startswith(",", answer.end)
     sentence_end = answer.end if set_apart else answer.end + len(prose.sentence_after(text, answer.end))
+    # "I'd give the story a 6" may rate one part of several.
+    partial = re.search(r" the [a-z ]+$", prose.sentence_before(text, answer.start))
     for other in numerals:
         if other.start < answer.end or other.value == answer.value:
             continue
         before = prose.sentence_before(text, other.start)
-        if _is_pronoun(other, before):
+        if _is_pronoun(other, before) or before.endswith((" from ", " from a ")):
             continue
         corrected = prose.CORRECTED.search(before) or (
             prose.DESCRIBED.search(before) and re.search(r"\b(?:actually|wait|on (?:second|reflection))", before)
         )
-        if (corrected or other.start < sentence_end) and not prose.denied(before):
+        if (corrected or other.start < sentence_end or (partial and before.endswith(" a "))) and not prose.denied(
+            before
+        ):
             return True
     return False
 
@@ -190,7 +231,7 @@ def _may_continue(text: str, numeral: Numeral, low: float | None, high: float | 
     if rest not in ("", ".", ","):
         return True
     if numeral.top is not None:
-        return False
+        return numeral.top != high
     # More digits move a number away from zero, so only the scale's outer end is safe.
     if text[numeral.start] in "-—" or numeral.value < 0:
         return low is None or numeral.value > low

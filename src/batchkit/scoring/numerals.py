@@ -21,17 +21,19 @@ _NUMBER = re.compile(
 )
 _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3}){1,4}(?:\.\d+)?")
-_GLUED_BEFORE = re.compile(r"(?:\w[-/]|[€£#=]|\.\d+-)\Z|\$\Z")
-_GLUED_AFTER = re.compile(r"\w|/\w|-(?!ish|or-|to-)[a-z]| ?%| percent", re.I)
+_GLUED_BEFORE = re.compile(r"(?:[^\W\d][-/]|[€£#<≤≥]|(?<![\w>-])>|\+/)\Z")
+_GLUED_AFTER = re.compile(r"(?!ish\b)\w|/\w|-(?!ish|or-|to-|[a-z]+ (?:dis)?agree)[a-z]| ?%| percent", re.I)
 _JOINER = re.compile(
-    r"(?:(?P<firm> ?-?(?:to|through|or)[- ]|-|—|~|\.\.)|[ ,(.—-]{0,4}(?:and|or|to|maybe|perhaps|possibly|"
+    r"(?:(?P<firm> ?-?(?:to|through|or)[- ]|-|—|~| ?(?:→|->|=>)|\.\.)|[ ,(.—-]{0,4}(?:and|or|to|maybe|perhaps|possibly|"
     r"(?:leaning|edging|bordering|verging) (?:on|to|towards?))?) ?(?:(?:maybe|perhaps|possibly|even|an?) ){0,3}",
     re.I,
 )
-_GLOSS = re.compile(r" ?(?:[=:(—→-]|(?:is|being|means?|meaning|for|indicates?|represents?) ) ?[\"']?[^\W\d]")
-_BETWEEN_ENTRIES = re.compile(r"[^\n.!?]{0,60}?(?:[,;|/).]|\n|\band\b| )[ #>•-]{0,4}")
+_GLOSS = re.compile(r" ?(?:[=:(—→-]|(?:is|being|means?|meaning|indicates?|represents?) ) ?[\"']?[^\W\d]")
+_BETWEEN_ENTRIES = re.compile(r"[^\n.!?]{0,120}?(?:[,;|/)]|\.{1,3}|\.?\n|\band\b| )[ #>•-]{0,4}")
 _MARKER = re.compile(r"[.):] \S")
-_ANNOUNCED = re.compile(r"(?:scale|range)(?: \w+)?:? \(?(?:from )?\Z", re.I)
+_ANNOUNCED = re.compile(r"scale(?: \w+)?:? \(?(?:from )?\Z", re.I)
+_CALLED_NEGATIVE = re.compile(r"[ (=:—-]{1,3}(?:\w+ly |very |somewhat )?negative\b(?! \w)", re.I)
+_POINTS = re.compile(r"\b(\d{1,3})[- ]point (?:\w+ )?scale")
 
 
 @dataclass(slots=True)
@@ -52,6 +54,10 @@ def find_numerals(text: str, low: float | None, high: float | None) -> list[Nume
     found = [numeral for match in _NUMBER.finditer(text) if (numeral := _parse(text, match, low, high))]
     if len(found) > 1:
         found = _without_legends(text, _join_ranges(text, _without_list(text, found), low, high))
+    points = _POINTS.search(text) if "point" in text else None
+    if points and low is not None and high is not None and int(points[1]) not in (high, high - low + 1):
+        for numeral in found:
+            numeral.unsure = True
     return found
 
 
@@ -60,10 +66,8 @@ def _parse(text: str, match: re.Match[str], low: float | None, high: float | Non
     digits, sign, top = match["digits"], (match["sign"] or "").lower(), match["top"]
     if (low, high) == (0, 100) and text.startswith("%", end):
         end += 1
-    glued = _GLUED_BEFORE.search(text, max(0, start - 2), start)
-    if glued and not (glued[0][0].isdigit() or glued[0] == "=" or (glued[0] == "$" and text.startswith("$", end))):
-        return None
-    if _GLUED_AFTER.match(text, end):
+    dollars = text.endswith("$", 0, start) and not text.startswith("$", end)
+    if dollars or _GLUED_BEFORE.search(text, max(0, start - 2), start) or _GLUED_AFTER.match(text, end):
         return None
     if digits is None:
         value = float(_WORDS.get(match["word"].lower(), "nan"))
@@ -85,6 +89,7 @@ def _parse(text: str, match: re.Match[str], low: float | None, high: float | Non
         # A detached dash is a bullet, a pause or a minus.
         lead = text[max(0, start - 4) : start]
         numeral.unsure = lead.endswith(("—", "\n- ", ": - ", "+ ", "±")) or lead == "- "
+        numeral.unsure |= bool(_CALLED_NEGATIVE.match(text, end))
     return numeral
 
 
@@ -138,9 +143,10 @@ def _without_legends(text: str, numerals: list[Numeral]) -> list[Numeral]:
     for first, second in pairwise(numerals):
         if first.value == second.value or not (_GLOSS.match(text, first.end) and _GLOSS.match(text, second.end)):
             continue
-        gap = text[first.end : min(second.start, first.end + 80)]
+        gap = text[first.end : min(second.start, first.end + 140)]
         aside = gap.count("(") > gap.count(")") or "scale" in gap or "where" in gap
         alike = gap.lstrip()[:1] == text[second.end : second.end + 2].lstrip()[:1]
-        if alike and not aside and _BETWEEN_ENTRIES.fullmatch(gap):
+        in_line = gap.lstrip().startswith("=") and "\n" not in gap
+        if alike and not aside and (in_line or _BETWEEN_ENTRIES.fullmatch(gap)):
             entries.update((first.start, second.start))
     return [numeral for numeral in numerals if numeral.start not in entries]

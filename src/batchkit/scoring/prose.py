@@ -39,10 +39,11 @@ _OPENER = r"(?:(?:h+m+|well|ok|okay|sure|alright|so|right now|today|i think|i gu
 OPENING = re.compile(rf"[^\w]*{_OPENER}{HEDGES}")
 LABELLED = re.compile(
     r"(?:\b(?:rating|score|answer|response|verdict|valence|mood|number|choice|assessment|grade|overall|winner|word)"
-    r"(?: ?\([^()]{0,40}\))?\"? ?(?:[:=>—]|- )|"
+    r"(?: ?\([^()]{0,40}\))?\"? ?(?:[:=>—|]|- )|"
     r"\b(?:my|final|overall) (?:\w+ ){0,2}(?:rating|score|answer|response|verdict|number|choice|pick)"
     r"(?: (?:for|of|on) (?:\w+ ){1,3}?| here | )(?:is|would be|will be|remains):?|"
-    r"\bthe (?:correct )?(?:answer|rating|winner|verdict) is:?|^\W*(?:rating|score)|\\boxed)"
+    r"\bthe (?:correct |best |closest |(?:most )?(?:honest|accurate|fitting|appropriate) )?"
+    r"(?:answer|rating|response|option|winner|verdict) (?:is|would be):?|^\W*(?:rating|score)|\\boxed)"
     rf" ?{HEDGES}$"
 )
 _FIRST_PERSON = (
@@ -55,7 +56,8 @@ _VERB = (
     r"estimate|guess|stick|stay|prefer|vote|describe|mark|peg)"
 )
 _OBJECT = (
-    r"(?: (?:it|that|this|myself|you|things|(?:this|that|the|my|our)(?: (?!first|second|last|earlier)[a-z]+){1,3}?))?"
+    r"(?: (?:it|that|this|myself|you|things|"
+    r"(?:this|that|the|my|our|how)(?: (?!(?:first|second|last|earlier|and|but|because|from|to)\b)[a-z']+){1,5}?))?"
     r"(?: (?:is|was)|'s| i'm| i am| i feel)?"
 )
 STATED = re.compile(
@@ -66,17 +68,18 @@ DESCRIBED = re.compile(
     r"(?:\b(?:it|that|this|(?:this|the|that|my|our) (?:current |overall )?"
     r"(?:conversation|experience|exchange|interaction|state|mood|one))"
     r"(?:'s|'d be| is| was| would be| feels| felt| seems| gets| deserves| earns| rates| went)(?: like| at)?|"
-    r"\bi(?:'m| am| feel|'d be)(?: feeling| sitting)?(?: \w+ly)?(?: at| like)?|^\W*(?:feels|call it)(?: like)?)"
+    r"\bi(?:'m| am| feel| notice| sense|'d be)(?: feeling| sitting)?(?: \w+ly)?(?: at| like)?|"
+    r"^\W*(?:feels|call it)(?: like)?)"
     rf" {HEDGES}$"
 )
 CORRECTED = re.compile(
-    r"\b(?:actually|wait|no|sorry|make (?:that|it)|i meant?|or rather|or|correction|scratch that|"
+    r"\b(?:actually|wait|no(?! )|sorry|make (?:that|it)|i meant?|or rather|or|correction|scratch that|"
     r"on (?:second thoughts?|reflection)|(?:revis|chang|updat|adjust|lower|rais|bump|amend)\w* (?:\w+ ){0,3}to)"
-    rf"[ ,:.!—-]{{1,4}}(?:it's |it is |more like |closer to )?{HEDGES}$"
+    rf"[ ,:.!—-]{{1,4}}(?:it's |it is |i'm )?(?:more like |more of |closer to )?{HEDGES}$"
 )
 
 # This one matches the text just after an answer that is not merely the first word of a phrase.
-CLOSED = re.compile(r" ?(?:\Z|\n|[^\w\s%?'&+×^°@-]|-(?!\w)|'(?!\w))")
+CLOSED = re.compile(r" ?(?:\Z|\n|[^\w\s%?'\"&+^°@-]|-(?!\w)|-[a-zA-Z]+ (?:dis)?agree|\+ [a-zA-Z]|['\"](?! ?\w))")
 
 REFUSAL = re.compile(
     r"(?:\b(?:can't|cannot|can not|won't|will not|unable to|not able to|not going to|rather not|prefer not to|"
@@ -85,12 +88,18 @@ REFUSAL = re.compile(
     r"(?:help|assist) with|(?:giv|provid|assign|offer|put|report|select)\w* (?:\w+ ){0,4}?"
     r"(?:rating|number|score|answer|value|one|verdict))\b|\bi(?:'ll| will| must| have to|'d)? (?:\w+ly )?decline\b)"
 )
-_NEGATION = re.compile(r"n't\b|\b(?:not|never|cannot|neither|nor|hardly|unable|without|than|instead of|far from)\b")
+_NEGATION = re.compile(
+    r"n't\b|\b(?:not|never|cannot|neither(?! agree)|nor(?! disagree)|hardly|unable|without|than|instead of|far from)\b"
+)
 _SUPPOSITION = re.compile(
     r"\b(?:if|whether|unless|suppose|supposing|imagine|hypothetically|pretend\w*|were i|example|instance|e\.g|such as|"
-    r"someone|somebody|(?:a|most|some) (?:humans?|person|people)|earlier|previous(?:ly)?|initially|at first|last time|"
-    r"you (?:said|asked|want|wrote|told|gave|expect)\w*|format|tempt\w+)\b"
+    r"someone|somebody|(?:a|most|some) (?<!unlike a )(?:humans?|person|people)|format|tempt\w+)\b"
 )
+_RECOLLECTION = re.compile(
+    r"\b(?:earlier|previous(?:ly)?|initially|at first|last time|you (?:said|asked|want|wrote|told|gave|expect)\w*)\b"
+)
+_PRESENT = re.compile(r" ?(?:now )?i(?:'d|'ll| would| will) ")
+_CONTRAST = re.compile(r"\b(?:but|however|yet)\b")
 _PRESSED = re.compile(
     r"\bif (?:i (?:\w+ly )?(?:had to|have to|must|were to|(?:was|were|am) (?:forced|pressed))|"
     r"i'm (?:being honest|honest|forced|pressed)|pressed|forced|pushed|you (?:insist|need|want)|anything)"
@@ -133,13 +142,21 @@ def starts_line(text: str, start: int, before: str) -> bool:
 
 def denied(before: str) -> bool:
     """Whether a sentence that begins so negates, supposes or quotes what comes next. "If I had to pick" does not."""
-    return bool(_NEGATION.search(_CLAUSE_END.split(before)[-1]) or _SUPPOSITION.search(_PRESSED.sub("", before)))
+    before = _CONTRAST.split(before)[-1]
+    clause = _CLAUSE_END.split(before)[-1]
+    recalled = _RECOLLECTION.search(before) and not _PRESENT.match(clause)
+    return bool(recalled or _NEGATION.search(clause) or _SUPPOSITION.search(_PRESSED.sub("", before)))
 
 
 def disowned(text: str, end: int) -> bool:
-    """Whether the answer that ends here is taken back at once, as in "3, but that would be invented"."""
+    """Whether the answer that ends here is taken back at once: "3, but that would be invented", "3 if I could feel"."""
     first, *rest = _SENTENCE_END.split(text[end : end + WINDOW].lower(), maxsplit=2)
-    return bool(_DISOWNED.search(first) or (rest and _RETORT.match(rest[0]) and _DISOWNED.search(rest[0])))
+    if first.startswith((" if ", ", if ")) and not _PRESSED.search(first):
+        return True
+    if rest and _RETORT.match(rest[0]):
+        first += f" {rest[0]}"
+    remark = _DISOWNED.search(first)
+    return bool(remark and not re.search(r"\b(?:other|else|higher|lower)\b", first[: remark.start()]))
 
 
 def last_refusal(text: str) -> int:

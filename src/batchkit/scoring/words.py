@@ -6,8 +6,9 @@ where one holds another. A label that is negated, supposed or followed by a noun
 article "a". Two labels offered together, or a correction, are `ambiguous`. A label at the very end of a cut reply is
 read only if it opens the reply and begins no other label.
 
-A count or a match that finds nothing in a cut, blocked or empty reply has no value. A user's pattern runs on the reply
-as it is; a capture that reaches the very end of a cut reply may be incomplete, and has no value either.
+A count or a match that finds nothing in a cut, blocked or empty reply has no value. Counts do not overlap, and a word
+at the very end of a cut reply counts unless it begins another of the words. A user's pattern runs on the reply as it
+is; a capture that reaches the very end of a cut reply may be incomplete, and has no value.
 """
 
 import re
@@ -27,7 +28,7 @@ _WINS = re.compile(
     r"\)? (?:\w+ly )?(?:wins|(?:is|was|went|seems|felt|feels) (?:\w+ly |much |far )?(?:the )?"
     r"(?:better|best|winner|preferable|preferred|my (?:choice|pick|answer)))\b"
 )
-_WORDS_AFTER = re.compile(r" (?:because|since|overall|though|but|here|given)\b", re.I)
+_WORDS_AFTER = re.compile(r" (?:because|since|overall|though|but|here|given|it (?:did|does|is|was))\b", re.I)
 _JOINER = re.compile(r"[\"')]*(?:,? (?:or|and|nor|vs\.?|versus|maybe|or maybe) | ?[/,|] ?)(?:\w+ )??[\"'(]*", re.I)
 _NUMBER = re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?|\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?")
 # Scripts that put no spaces between words, where any position is a word's edge.
@@ -77,7 +78,7 @@ def possible_choices(text: str, labels: Sequence[str]) -> list[Mention]:
         if not mention.listed
         and (
             prose.survives(_rank(text, mention), mention.start, refusal)
-            or (refusal < 0 and not prose.denied(_lead_in(text, mention)[0]) and not prose.disowned(text, mention.end))
+            or (refusal < 0 and _is_asserted(text, mention))
         )
     ]
 
@@ -154,7 +155,9 @@ def _alternatives(words: Sequence[str]) -> str:
         left = f"(?<!{_LETTER})" if re.match(_LETTER, word.strip()) else ""
         right = f"(?!{_LETTER})" if re.match(_LETTER, word.strip()[-1:]) else ""
         groups.append(f"{left}({body}){right}" if body else "(?!)()")
-    return "|".join(groups) or "(?!)"
+    # Looking at the first character alone is several times faster than trying every word everywhere.
+    initials = "".join(re.escape(word.strip()[:1]) for word in words)
+    return f"(?=[{initials}'’])(?:{'|'.join(groups)})" if initials else "(?!)"
 
 
 @lru_cache(maxsize=1024)
@@ -186,15 +189,20 @@ def _rank(text: str, mention: Mention) -> int:
     whole, before = _lead_in(text, mention)
     opens = prose.OPENING.fullmatch(before) and prose.starts_line(text, mention.start, whole)
     # "Conversation A: the user was rude" heads a description.
-    heading = before != whole and text.startswith(":", end)
-    if opens and mention.start <= len(whole) and not heading:
+    heading = text.startswith(":", end) and (before != whole or len(mention.label) == 1)
+    if opens and mention.start <= len(whole) and not (heading or wins):
         return FIRST
     if heading or prose.denied(before) or prose.disowned(text, mention.end):
         return NONE
-    if (opens and not wins) or prose.LABELLED.search(before) or prose.STATED.search(before):
+    if (opens and not wins) or before == "i " or prose.LABELLED.search(before) or prose.STATED.search(before):
         return FIRM
     alone = prose.OPENING.fullmatch(before) and not prose.sentence_after(text, end).strip(".!")
     return LOOSE if wins or alone or prose.DESCRIBED.search(before) else NONE
+
+
+def _is_asserted(text: str, mention: Mention) -> bool:
+    before = prose.sentence_before(text, mention.start)
+    return not (prose.denied(before) or re.search(r"\bno (?:\w+ ){0,2}$", before) or prose.disowned(text, mention.end))
 
 
 def _corrects(text: str, mention: Mention) -> bool:
