@@ -1,0 +1,211 @@
+"""Estimates with 95% intervals over independent units.
+
+Every function takes a value and a unit label for each row. Rows of one unit may be correlated, and units may have
+uneven numbers of rows. An estimate weighs each row equally; a paired difference weighs each unit equally.
+
+- A mean has a t interval with the cluster-robust CR2 variance, and degrees of freedom from Kish's effective number of
+  units. With one row a unit, that is Student's interval.
+- A difference of means sums each unit's influence on both groups, so units may lie in either or both. With one row a
+  unit it is Welch's interval for separate groups and the paired t interval for the same units.
+- A rate has Wilson's interval. With clustered rows it uses Korn and Graubard's effective sample size, never more than
+  the number of rows. At 0% and 100% the data say nothing of the correlation, so each unit counts once; the size
+  moves smoothly to that limit as fewer units have the rarer outcome, which keeps rare events covered.
+- A difference of rates combines the two Wilson intervals as Newcombe does, with the correlation that shared units give.
+
+With fewer than two units in a group there is no interval. A rate's interval always has width; a mean's has none when
+the units do not differ at all.
+"""
+
+import math
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri, stdtrit
+
+Units = Collection[Hashable]
+Floats = NDArray[np.float64]
+
+_QUANTILE = 0.975
+_Z = float(ndtri(_QUANTILE))
+
+
+class Estimate(NamedTuple):
+    """An estimate, its interval, and the numbers of rows and units behind it. With no rows the estimate is None."""
+
+    estimate: float | None
+    low: float | None
+    high: float | None
+    n: int
+    units: int
+    method: str
+
+
+@dataclass(frozen=True)
+class _Group:
+    """One group's rows, summed by unit. A unit that is only in the other group has no rows and no weight."""
+
+    rows: Floats
+    means: Floats
+    weights: Floats
+
+    @property
+    def n(self) -> int:
+        return int(self.rows.sum())
+
+    @property
+    def units(self) -> int:
+        return int(np.count_nonzero(self.rows))
+
+    @property
+    def mean(self) -> float:
+        return float((self.weights * self.means).sum() / self.weights.sum())
+
+    @property
+    def influence(self) -> Floats:
+        """Each unit's term in the error of the mean. The squares sum to the CR2 variance."""
+        shares = self.weights / self.weights.sum()
+        return np.asarray(shares * (self.means - self.mean) / np.sqrt(1 - shares))
+
+
+def mean(values: ArrayLike, units: Units) -> Estimate:
+    """The mean of the rows."""
+    (group,) = _groups((values, units))
+    method = "t" if group.n == group.units else "cluster-t"
+    if group.units < 2:
+        return Estimate(group.mean if group.n else None, None, None, group.n, group.units, method)
+    margin = _t(_effective_units(group.weights) - 1) * math.sqrt(np.square(group.influence).sum())
+    return Estimate(group.mean, group.mean - margin, group.mean + margin, group.n, group.units, method)
+
+
+def rate(values: ArrayLike, units: Units) -> Estimate:
+    """The share of the rows that are true."""
+    (group,) = _groups((_binary(values), units))
+    method = "wilson" if group.n == group.units else "cluster-wilson"
+    if group.units < 2:
+        return Estimate(group.mean if group.n else None, None, None, group.n, group.units, method)
+    return Estimate(group.mean, *_wilson(group), group.n, group.units, method)
+
+
+def mean_difference(a: ArrayLike, a_units: Units, b: ArrayLike, b_units: Units, *, paired: bool = False) -> Estimate:
+    """The mean of `a` less that of `b`. `paired` keeps only the units in both, and averages their own differences."""
+    first, second = _pair(_groups((a, a_units), (b, b_units)), paired)
+    result = _difference(first, second, "paired-t" if paired else "welch")
+    if result.estimate is None or min(first.units, second.units) < 2:
+        return result
+    squares = np.square(first.influence - second.influence)
+    variance = float(squares.sum())
+    if variance == 0:
+        return result._replace(low=result.estimate, high=result.estimate)
+    # Satterthwaite's degrees of freedom, over the units in the first group, in the second, and in both.
+    in_first, in_second = first.rows > 0, second.rows > 0
+    weights = first.weights + second.weights
+    spread = sum(
+        (squares[part].sum() / variance) ** 2 / max(_effective_units(weights[part]) - 1, 1)
+        for part in (in_first & ~in_second, in_second & ~in_first, in_first & in_second)
+        if part.any()
+    )
+    margin = _t(1 / spread) * math.sqrt(variance)
+    return result._replace(low=result.estimate - margin, high=result.estimate + margin)
+
+
+def rate_difference(a: ArrayLike, a_units: Units, b: ArrayLike, b_units: Units, *, paired: bool = False) -> Estimate:
+    """The rate of `a` less that of `b`. `paired` keeps only the units in both, and averages their own differences."""
+    first, second = _pair(_groups((_binary(a), a_units), (_binary(b), b_units)), paired)
+    result = _difference(first, second, "paired-newcombe" if paired else "newcombe")
+    if result.estimate is None or min(first.units, second.units) < 2:
+        return result
+    (low_a, high_a), (low_b, high_b) = _wilson(first), _wilson(second)
+    correlation = _correlation(first, second)
+
+    def margin(x: float, y: float) -> float:
+        return math.sqrt(x * x + y * y - 2 * correlation * x * y)
+
+    return result._replace(
+        low=max(result.estimate - margin(first.mean - low_a, high_b - second.mean), -1.0),
+        high=min(result.estimate + margin(high_a - first.mean, second.mean - low_b), 1.0),
+    )
+
+
+def _binary(values: ArrayLike) -> Floats:
+    array = np.asarray(values, dtype=np.float64)
+    if not ((array == 0) | (array == 1)).all():
+        raise ValueError("a rate needs values that are true or false; leave out the missing ones")
+    return array
+
+
+def _groups(*samples: tuple[ArrayLike, Units]) -> list[_Group]:
+    index: dict[Hashable, int] = {}
+    codes = [np.array([index.setdefault(unit, len(index)) for unit in units], dtype=np.intp) for _, units in samples]
+    groups = []
+    for (values, _), code in zip(samples, codes, strict=True):
+        array = np.asarray(values, dtype=np.float64)
+        if array.shape != code.shape:
+            raise ValueError(f"{array.size} values have {code.size} unit labels")
+        if not np.isfinite(array).all():
+            raise ValueError("a mean needs finite values; leave out the missing ones")
+        rows = np.bincount(code, minlength=len(index)).astype(np.float64)
+        groups.append(_Group(rows, np.bincount(code, array, len(index)) / np.maximum(rows, 1), rows))
+    return groups
+
+
+def _pair(groups: list[_Group], paired: bool) -> list[_Group]:
+    if not paired:
+        return groups
+    shared = (groups[0].rows * groups[1].rows > 0).astype(np.float64)
+    return [replace(group, rows=group.rows * shared, weights=shared) for group in groups]
+
+
+def _difference(first: _Group, second: _Group, method: str) -> Estimate:
+    """A difference without its interval."""
+    n, units = first.n + second.n, int(np.count_nonzero(first.rows + second.rows))
+    if n > units and not method.startswith("paired"):
+        method = f"cluster-{method}"
+    return Estimate(first.mean - second.mean if first.n and second.n else None, None, None, n, units, method)
+
+
+def _t(degrees: float) -> float:
+    return float(stdtrit(max(degrees, 1), _QUANTILE))
+
+
+def _effective_units(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
+def _effective_rows(group: _Group) -> float:
+    """How many independent rows would tell as much about this rate."""
+    if group.n == group.units:
+        return group.n
+    units = _effective_units(group.weights)
+    if not 0 < group.mean < 1:
+        return units
+    binomial = group.mean * (1 - group.mean)
+    variance = max(float(np.square(group.influence).sum()), binomial / group.n)
+    estimated = binomial / variance * (_t(group.n - 1) / _t(units - 1)) ** 2
+    # The correlation is seen only in the units that have the rarer outcome. With few, lean towards counting units.
+    witnesses = np.count_nonzero(group.rows * (group.means if group.mean < 0.5 else 1 - group.means))
+    doubt = 1 / (1 + (int(witnesses) / 2) ** 3)
+    return 1 / (doubt / units + (1 - doubt) / estimated)
+
+
+def _wilson(group: _Group) -> tuple[float, float]:
+    # SciPy's version takes only whole counts.
+    p, k = group.mean, _Z**2 / _effective_rows(group)
+    centre, margin = (p + k / 2) / (1 + k), math.sqrt(k * p * (1 - p) + k * k / 4) / (1 + k)
+    return (centre - margin if p > 0 else 0.0), (centre + margin if p < 1 else 1.0)
+
+
+def _correlation(first: _Group, second: _Group) -> float:
+    """The correlation of two rates, with Newcombe's continuity correction, which keeps it below 1."""
+    x, y = first.influence, second.influence
+    scale = math.sqrt(np.square(x).sum() * np.square(y).sum())
+    if scale < 1e-15:
+        return 0.0
+    correlation = float((x * y).sum()) / scale
+    if correlation <= 0:
+        return correlation
+    # Where no unit differs, the rows say nothing of how far one might, so the correction is of a unit, not a row.
+    a, b = (first.units, second.units) if math.isclose(correlation, 1) else (first.n, second.n)
+    return max(correlation - 1 / (2 * scale * math.sqrt(a * (a - 1) * b * (b - 1))), 0.0)
