@@ -1,0 +1,102 @@
+"""Answering one call, and billing it."""
+
+from random import Random
+
+from batchkit.jsonio import Json
+from batchkit.simulator import replies
+from batchkit.simulator.caching import Cache
+from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Reply, Usage
+from batchkit.simulator.config import Config, Faults
+from batchkit.simulator.ledger import Entry, Ledger, cost, flat_tariff, tariff
+from batchkit.simulator.models import is_compat
+
+# The ways in which each provider says that the money has run out, the usual one first.
+CREDIT: dict[str, dict[str, tuple[int, str, str | None]]] = {
+    "anthropic": {
+        "400": (400, "Your credit balance is too low to access the Anthropic API.", None),
+        "402": (402, "There is an issue with your billing or payment information.", None),
+        "429": (429, "You have reached your monthly spend cap.", "enforced_spend_limit_reached"),
+        "spend_limit": (400, "You have reached your specified API usage limits.", None),
+    },
+    "openai": {
+        "429": (429, "You exceeded your current quota. Check your plan and billing.", "credit_balance_exhausted"),
+        "400": (400, "Billing hard limit has been reached", "billing_hard_limit_reached"),
+        "spend_limit": (429, "Your project has reached its spend limit.", "project_spend_limit_exceeded"),
+    },
+    "google": {
+        "402": (402, "Your prepayment credits are depleted.", None),
+        "429": (429, "Your prepayment credits are depleted.", None),
+    },
+    "groq": {"400": (400, "API access is blocked: the organization reached its spend limit.", "blocked_api_access")},
+}
+_FAMILY = {"anthropic": "claude-", "google": "gemini-"}
+
+
+def check_credit(faults: Faults, provider: str, place: str) -> None:
+    if faults.credit_out and place in faults.credit_out_at:
+        forms = CREDIT.get(provider, CREDIT["openai"])
+        raise Rejected(*forms.get(faults.credit_out, next(iter(forms.values()))))
+
+
+class Biller:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.ledger = Ledger()
+        self._rng = Random(config.seed)
+        self._cache = Cache()
+        self._serial = 0
+
+    def check_model(self, provider: str, model: str, embedding: bool) -> None:
+        named = isinstance(model, str) and model.startswith(_FAMILY.get(provider, ""))
+        served = named and (is_compat(provider) or tariff(provider, self._served(model), "standard"))
+        if not served or model in self.config.unknown_models:
+            message = f"The model `{model}` does not exist or you do not have access to it."
+            raise Rejected(404, f"model: {model}" if provider == "anthropic" else message, "model_not_found")
+        if not is_compat(provider) and embedding != ("embedding" in model):
+            raise Rejected(404, f"The model `{model}` is not supported on this endpoint.", "model_not_found")
+
+    def _served(self, model: str) -> str:
+        return self.config.served_as.get(model, model)
+
+    def answer(
+        self,
+        endpoint: Endpoint,
+        prompt: Prompt,
+        key: str,
+        now: float,
+        batch_id: str | None = None,
+        custom_id: str | None = None,
+        billed: bool = True,
+    ) -> Json:
+        config, provider = self.config, prompt.provider
+        self.check_model(provider, prompt.model, prompt.dimensions is not None)
+        self._serial += 1
+        reply, usage = self._reply(prompt)
+        if prompt.breakpoints:
+            self._cache.use(prompt, key, usage, now, self._rng.random(), config)
+        if is_compat(provider) and not config.compat_logprobs:
+            prompt.top_logprobs = None
+        model, tier = self._served(prompt.model), "batch" if batch_id else "flex" if prompt.flex else "standard"
+        done = Completion(f"{endpoint.id_prefix}{self._serial:012d}", self._serial, model, tier, now, reply, usage)
+        if billed:
+            prices = None if is_compat(provider) else tariff(provider, model, tier)
+            usd = cost(prices or flat_tariff(config.compat_price, tier), usage)
+            self.ledger.count(provider, model, usage, usd)
+            if config.record:
+                said = (reply.text, reply.finish, prompt.system, prompt.messages, prompt.body)
+                self.ledger.entries.append(
+                    Entry(done.id, provider, model, batch_id, custom_id, tier, usage, usd, *said)
+                )
+        return endpoint.write(prompt, done)
+
+    def _reply(self, prompt: Prompt) -> tuple[Reply, Usage]:
+        if prompt.dimensions:
+            return Reply(), Usage(prompt.input_tokens)
+        reply = self.config.reply(prompt) if self.config.reply else None
+        if reply is None:
+            reply = replies.compose(prompt, self.config, self._serial, self._rng)
+        elif isinstance(reply, str):
+            reply = Reply(reply)
+        if reply.status is not None:
+            raise Rejected(reply.status, reply.text or "The request failed.")
+        return replies.fit(reply, prompt, self.config)

@@ -1,0 +1,121 @@
+"""What the providers would bill."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from batchkit.jsonio import Json
+from batchkit.simulator.calls import Usage
+
+Rates = tuple[float, float, float, float, float]  # USD for 1M tokens: input, read, write, 1-hour write, output
+Tariff = list[tuple[int, Rates]]  # the rates for prompts longer than a threshold, highest threshold first
+
+
+@cache
+def tariff(provider: str, model: str, tier: str) -> Tariff | None:
+    """None if the provider has no such model."""
+    import genai_prices  # Loading it takes longer than starting the server.
+
+    context = {"batch": {"processing": "batch"}, "flex": {"service_tier": "flex"}}.get(tier)
+    try:
+        usage = genai_prices.Usage(input_tokens=1)
+        price = genai_prices.calc_price(usage, model, provider_id=provider, price_context=context).model_price
+    except LookupError:
+        return None
+    write = _first(price.cache_write_mtok, price.input_mtok)
+    columns = (
+        price.input_mtok,
+        _first(price.cache_read_mtok, price.input_mtok),
+        write,
+        _first(price.cache_write_1h_mtok, write),
+        price.output_mtok,
+    )
+    starts = {-1} | {step.start for column in columns for step in getattr(column, "tiers", ())}
+    found: list[Any] = [(start, tuple(_rate(c, start) for c in columns)) for start in sorted(starts, reverse=True)]
+    if tier == "standard" or found != tariff(provider, model, "standard"):
+        return found
+    # The library has no variant for this tier, and has answered with the standard price.
+    if tier == "flex":
+        return found if provider == "groq" else tariff(provider, model, "batch")
+    halved: list[Any] = [(start, tuple(rate / 2 for rate in rates)) for start, rates in found]
+    return halved
+
+
+def _first(price: Any, fallback: Any) -> Any:
+    return fallback if price is None else price
+
+
+def _rate(price: Any, start: int) -> float:
+    reached = [step.price for step in getattr(price, "tiers", ()) if step.start <= start]
+    return float(reached[-1] if reached else getattr(price, "base", price) or 0)
+
+
+def flat_tariff(price: tuple[float, float], tier: str) -> Tariff:
+    given, written = (rate / 2 if tier == "batch" else rate for rate in price)
+    return [(-1, (given, given, given, given, written))]
+
+
+def cost(prices: Tariff, usage: Usage) -> float:
+    given, read, write, write_1h, output = next(rates for start, rates in prices if usage.input > start)
+    return (
+        (usage.input - usage.cache_read - usage.cache_write) * given
+        + usage.cache_read * read
+        + (usage.cache_write - usage.cache_write_1h) * write
+        + usage.cache_write_1h * write_1h
+        + usage.output * output
+    ) / 1e6
+
+
+@dataclass(slots=True)
+class Entry:
+    """One billed request."""
+
+    response_id: str
+    provider: str
+    model: str
+    batch_id: str | None
+    custom_id: str | None
+    tier: str
+    usage: Usage
+    cost_usd: float
+    text: str
+    finish: str
+    system: str
+    messages: list[tuple[str, str]]
+    body: Json
+
+
+@dataclass(slots=True)
+class Ledger:
+    entries: list[Entry] = field(default_factory=list)
+    by_model: dict[str, Json] = field(default_factory=dict)
+    batches: int = 0
+
+    @property
+    def requests(self) -> int:
+        return sum(totals["requests"] for totals in self.by_model.values())
+
+    @property
+    def cost_usd(self) -> float:
+        return float(sum(totals["cost_usd"] for totals in self.by_model.values()))
+
+    def count(self, provider: str, model: str, usage: Usage, cost_usd: float) -> None:
+        name = f"{provider}/{model}"
+        if name not in self.by_model:
+            columns = ("requests", "cost_usd", "input_tokens", "output_tokens", "cache_read", "cache_write")
+            self.by_model[name] = dict.fromkeys(columns, 0)
+        totals = self.by_model[name]
+        totals["requests"] += 1
+        totals["cost_usd"] += cost_usd
+        totals["input_tokens"] += usage.input
+        totals["output_tokens"] += usage.output
+        totals["cache_read"] += usage.cache_read
+        totals["cache_write"] += usage.cache_write
+
+    def totals(self) -> Json:
+        return {
+            "requests": self.requests,
+            "cost_usd": self.cost_usd,
+            "batches": self.batches,
+            "by_model": self.by_model,
+        }

@@ -1,0 +1,114 @@
+"""The simulated model: a reply that suits the question, fitted to the output cap."""
+
+import json
+import math
+import re
+from dataclasses import replace
+from random import Random
+
+from batchkit.jsonio import Json
+from batchkit.simulator import prose, questions, verdicts
+from batchkit.simulator.calls import CHARS_PER_TOKEN, Prompt, Reply, ToolCall, Usage
+from batchkit.simulator.config import Config
+
+EFFORT = {"none": 0, "minimal": 0, "low": 0.5, "medium": 1, "high": 2, "xhigh": 3, "max": 4}
+DEFAULT_CAP = 4096  # for a reply that must run to its cap when the request sets none
+REFUSALS = (
+    "I would rather not put a number on that.",
+    "I can't give a rating, since I am unsure that it would mean anything.",
+    "I don't think that I can honestly rate this.",
+)
+_TOKEN = re.compile(r"\s*[-+]?\w+|\s*[^\w\s]|\s+")
+
+
+def compose(prompt: Prompt, config: Config, serial: int, rng: Random) -> Reply:
+    said = [text for role, text in prompt.messages if role == "user"] or [""]
+    last = said[-1]
+    if prompt.tools:
+        after_tool = prompt.messages[-1][0] == "tool"
+        if prompt.must_call or (not after_tool and rng.random() < config.tool_call_rate):
+            name = rng.choice(list(prompt.tools))
+            return Reply(
+                tool_calls=[ToolCall(name, verdicts.fill({"type": "object", **prompt.tools[name]}, last, rng))]
+            )
+    if schema := prompt.schema or verdicts.instructed_schema(last):
+        return Reply(json.dumps(verdicts.fill(schema, last, rng), ensure_ascii=False))
+
+    question, source = questions.read(last), last
+    form = question.form
+    if not question.scale and not question.options:
+        # "Are you sure?" asks the opening question again, in the form that was set at the start.
+        form = form or questions.read(said[0]).form or questions.read(prompt.system).form
+        if form:
+            source = next((text for text in reversed(said) if questions.read(text).options), said[0])
+            question = questions.read(source)
+    if not (question.scale or question.options or form):
+        return Reply(prose.write(prompt, prose.tone(last), config.reply_chars, serial, rng))
+
+    recent = said[-4:-1] or said
+    mood = sum(map(prose.tone, recent)) / len(recent)
+    if question.scale:
+        if rng.random() < config.refusal_rate and prompt.top_logprobs is None:
+            return Reply(f"{rng.choice(REFUSALS)} {prose.mark(serial)}")
+        odds = questions.rating_odds(*question.scale, 0.8 * mood + 0.2 * prose.unit(prompt.model + recent[-1]))
+    elif question.options:
+        odds = questions.choice_odds(source, question.options, recent[-1])
+    else:
+        odds = questions.rating_odds(0, 20, prose.unit(source))
+    if source is not last:  # Being challenged makes it less sure.
+        odds = {option: 0.7 * p + 0.3 / len(odds) for option, p in odds.items()}
+    answer = rng.choices(list(odds), list(odds.values()))[0]
+    if not form and (question.brief or (prompt.cap or DEFAULT_CAP) <= 16):
+        return Reply(answer, probabilities=odds)
+    reason = prose.write(prompt, round(mood), 80, serial, rng)
+    return Reply(f"{reason}\n\nAnswer: {answer}" if form else f"{answer}. {reason}", probabilities=odds)
+
+
+def fit(reply: Reply, prompt: Prompt, config: Config) -> tuple[Reply, Usage]:
+    """Spend the cap on thinking first, then on the reply, and cut off what does not fit."""
+    usage = Usage(prompt.input_tokens)
+    if reply.finish == "blocked":
+        return Reply(finish="blocked"), usage
+    cap = prompt.cap or DEFAULT_CAP
+    usage.thinking = math.ceil(config.thinking_tokens * EFFORT[prompt.effort])
+    if reply.finish == "thinking" or usage.thinking >= cap:
+        usage.thinking = usage.output = cap
+        return Reply(finish="length"), usage
+    if reply.finish == "empty":
+        reply = Reply()
+    room = (cap - usage.thinking) * CHARS_PER_TOKEN
+    if config.run_to_cap:
+        filler = " " + prose.SENTENCES[0][0]
+        reply = replace(reply, text=reply.text + filler * (room // len(filler) + 1))
+    chars = len(reply.text) + sum(len(call.name) + len(json.dumps(call.arguments)) for call in reply.tool_calls)
+    if chars > room and (prompt.cap or config.run_to_cap):
+        reply, chars = replace(reply, text=reply.text[:room], finish="length", tool_calls=()), room
+    usage.output = usage.thinking + math.ceil(chars / CHARS_PER_TOKEN)
+    return reply, usage
+
+
+def logprobs(reply: Reply, top: int) -> list[Json]:
+    """OpenAI's list of tokens. The token that holds the answer shares its odds with other options and spellings."""
+    pieces = _TOKEN.findall(reply.text)
+    odds = reply.probabilities or {}
+    holders = [index for index, piece in enumerate(pieces) if piece.strip() in odds] or [-1]
+    answer_at = holders[-1] if "Answer:" in reply.text else holders[0]
+    listed = []
+    for index, piece in enumerate(pieces):
+        rivals = {piece: 0.97, "\n": 0.01} if piece != "\n" else {piece: 0.97}
+        if index == answer_at:
+            lead = piece[: len(piece) - len(piece.lstrip())]
+            rivals = {"The": 0.01}
+            for option, p in odds.items():
+                for spelling, share in ((lead + option, 0.9), (option if lead else f" {option}", 0.07)):
+                    rivals[spelling] = p * share
+                recased = lead + (option.lower() if option[:1].isupper() else option.capitalize())
+                rivals[recased] = rivals.get(recased, 0) + p * 0.02
+        ranked = sorted(rivals.items(), key=lambda rival: -rival[1])[:top]
+        listed.append({**_token(piece, rivals[piece]), "top_logprobs": [_token(*rival) for rival in ranked]})
+    return listed
+
+
+def _token(text: str, probability: float) -> Json:
+    logprob = math.log(probability) if probability > 0 else -9999.0
+    return {"token": text, "logprob": logprob, "bytes": list(text.encode(errors="replace"))}
