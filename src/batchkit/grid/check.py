@@ -1,0 +1,261 @@
+"""Mistakes that the schema cannot see: references to nothing, and names that collide."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from batchkit.errors import Mistake
+from batchkit.grid import limits
+from batchkit.grid.design import Design, walk
+from batchkit.grid.measures import BY_CONVERSATION, RULES, Comparison, Measure
+from batchkit.grid.source import Where
+from batchkit.grid.subjects import Model
+from batchkit.grid.templates import EARLIER, Compiled, Kind, TemplateMistake, compiled
+from batchkit.grid.turns import Borrowed, Turn
+from batchkit.grid.values import ITSELF
+from batchkit.providers.models import PROVIDERS
+from batchkit.suggestions import suggest
+
+# Names that templates or the exported tables already use.
+RESERVED = frozenset((
+    *EARLIER, "model", "replicate", "conversation", "turn", "id", "call", "shared", "user", "reply", "transcript",
+    "finish", "probe", "measure", "judge", "repeat", "value", "status", "method", "mass", "range",
+))  # fmt: skip
+_COMPARISON_COLUMNS = ("a", "b", "comparison", "wording", "winner", "p_a_first", "p_a_second")
+JUDGED = ("reply", "user", "transcript")
+
+
+def check(design: Design) -> Iterator[Mistake]:
+    checker = Checker(design)
+    checker.run()
+    return (design.source.mistake(where, message) for where, message in checker.found)
+
+
+class Checker:
+    def __init__(self, design: Design) -> None:
+        self.design, self.grid = design, design.grid
+        self.found: list[tuple[Where, str]] = []
+        self.crossed = {"model", *self.grid.factors}
+        self.factors = {*self.crossed, *design.branches}
+        self.ids = list(dict.fromkeys(turn.id for _, turn in walk(self.grid.turns) if turn.id))
+        self.elements = {turn.element for _, turn in walk(self.grid.turns) if turn.element}
+        self.measures = [*self.grid.measures, *(name for name, probe in self.grid.probes.items() if probe.options)]
+
+    def note(self, where: Where, message: str) -> None:
+        self.found.append((where, message))
+
+    def refer(self, where: Where, what: str, name: str, known: Collection[str]) -> bool:
+        if name not in known:
+            self.note(where, f"there is no {what} `{name}`.{suggest(name, known)}")
+        return name in known
+
+    def distinct(self, where: Where, names: Iterable[str], remedy: str = "") -> None:
+        for name, count in Counter(names).items():
+            if count > 1:
+                self.note(where, f"`{name}` is listed {count} times{remedy}")
+
+    def template(self, where: Where, source: str | None, names: Collection[str], kind: Kind = "text") -> Compiled:
+        try:
+            template = compiled(source or "", kind if source else "text")
+        except TemplateMistake as error:
+            self.note(where, str(error))
+            return compiled("")
+        for name in template.reads:
+            if name not in names:
+                hint = f' If it is a level, quote it: "{name}".' if kind == "expression" else ""
+                self.note(where, f"`{name}` is not defined here.{hint}{suggest(name, sorted(names))}")
+        return template
+
+    def levels(self, where: Where, factor: str, levels: Iterable[str]) -> None:
+        if self.refer(where, "factor", factor, self.factors) and (known := self.design.level_names(factor)):
+            ids = [model.id for model in self.grid.models] if factor == "model" else []
+            for level in levels:
+                self.refer(where, f"level of {factor} called", level, dict.fromkeys([*known, *ids]))
+
+    def run(self) -> None:
+        grid = self.grid
+        self._names()
+        self._models(("models",), grid.models, judges=False)
+        for index, rule in enumerate(grid.exclude):
+            for factor, levels in rule.items():
+                self.levels(("exclude", index, factor), factor, levels)
+        for factor, level in grid.existing.items():
+            self.levels(("existing", factor), factor, [level])
+        self.template(("system",), grid.system, self.crossed)
+        for name, tool in grid.tools.items():
+            self.template(("tools", name, "description"), tool.description, self.crossed)
+            self.template(("tools", name, "result"), tool.result, self.crossed)
+            self.template(("tools", name, "when"), tool.when, self.crossed, "expression")
+        self._script(grid.turns, ("turns",), {*self.crossed, *EARLIER}, set())
+        for name, probe in grid.probes.items():
+            self.template(("probes", name, "user"), probe.user, self.factors | self.elements)
+            self.template(("probes", name, "when"), probe.when, self.factors, "expression")
+            for after in probe.after:
+                self._turn_name(("probes", name, "after"), after, ["each", "last"])
+        for name, measure in grid.measures.items():
+            self._measure(("measures", name), measure)
+        self._no_cycle()
+        for name, comparison in grid.comparisons.items():
+            self._comparison(("comparisons", name), comparison)
+
+    def _names(self) -> None:
+        grid = self.grid
+        if grid.name.endswith(".simulated"):
+            self.note(("name",), "names that end in .simulated are kept for --simulate")
+        for name in grid.endpoints.keys() & {*PROVIDERS, "self"}:
+            self.note(("endpoints", name), f"`{name}` is built in; give the endpoint another name")
+        branches = [((*where, "branch"), turn.branch) for where, turn in walk(grid.turns) if turn.branch]
+        taken = {*RESERVED, *(_COMPARISON_COLUMNS if grid.comparisons else ())}
+        for where, name in [*((("factors", name), name) for name in grid.factors), *branches]:
+            if name in taken or (where[0] == "turns" and name in grid.factors):
+                self.note(where, f"the name `{name}` is already in use; give this factor another")
+        for name in self.measures:
+            section = "measures" if name in grid.measures else "probes"
+            if name in self.factors or name in ("turn", "replicate", "conversation") or self.measures.count(name) > 1:
+                self.note((section, name), f"the name `{name}` is already in use; give this measure another")
+        for name in grid.probes.keys() & set(self.ids):
+            self.note(("probes", name), f"`{name}` is also a turn's id; give the probe another name")
+        for name, given in grid.factors.items():
+            self.distinct(("factors", name), given if isinstance(given, list) else ())
+        count = grid.replicates * len(grid.models) * math.prod(map(len, self.design.levels.values()))
+        if count > limits.CALLS:
+            self.note(("factors",), f"{count:,} conversations are over the limit of {limits.CALLS:,} calls")
+
+    def _models(self, where: Where, models: list[Model], *, judges: bool) -> None:
+        self.distinct(where, [model.label for model in models], "; tell them apart with `as`")
+        aliases = {"self", *self.design.level_names("model")} if judges else set()
+        for index, model in enumerate(models):
+            provider, _, name = model.id.partition("/")
+            if model.id in aliases:
+                continue
+            if not name:
+                example = f"such as anthropic/claude-haiku-4-5.{suggest(model.id, aliases)}"
+                self.note((*where, index), f"`{model.id}` must be written provider/model, {example}")
+            elif provider == "gemini" and provider not in self.grid.endpoints:
+                self.note((*where, index), f"there is no provider `gemini`. Did you mean `google/{name}`?")
+            else:
+                self.refer((*where, index), "provider or endpoint", provider, [*PROVIDERS, *self.grid.endpoints])
+
+    def _turn_name(self, where: Where, name: str, also: Iterable[str] = ()) -> None:
+        self.refer(where, "turn with the id", re.sub(r"\[[1-9]\d*\]$", "", name), [*self.ids, *also])
+
+    def _script(self, turns: list[Turn], base: Where, names: set[str], inside: set[str]) -> None:
+        """`names` gains each branch as the script reaches it. `inside` holds the branches around these turns."""
+        self.distinct(base, [turn.id for turn in turns if turn.id and not turn.when], " as an id")
+        for index, turn in enumerate(turns):
+            where = (*base, index)
+            if isinstance(turn.each, str):
+                self.template((*where, "each"), turn.each, names - set(EARLIER), "expression")
+            if turn.element in names:
+                self.note((*where, "as"), f"the name `{turn.element}` is already in use")
+            local = names | {turn.element} if turn.element else names
+            fixed = local - set(EARLIER)
+            self._earlier((*where, "when"), turn.when, fixed if turn.branch or turn.restart else local, "expression")
+            for key, side in (("user", turn.user), ("assistant", turn.assistant)):
+                if isinstance(side, Borrowed):
+                    self._copy((*where, key), [side.source], side.arm, fixed)
+                else:
+                    self._earlier((*where, key), side, local, "text")
+            self._copy(where, turn.copies or [], turn.arm, fixed)
+            if turn.call:
+                self.refer((*where, "call", "tool"), "tool", turn.call.tool, self.grid.tools)
+                self.template((*where, "call", "result"), turn.call.result, fixed)
+            self._script(turn.turns or [], (*where, "turns"), local, inside)
+            if turn.branch in inside:
+                self.note((*where, "branch"), f"`{turn.branch}` is already the name of a branch around this one")
+            if turn.branch:
+                local.add(turn.branch)
+                for arm, inner in (turn.arms or {}).items():
+                    self._script(inner, (*where, "arms", arm), local, inside | {turn.branch})
+            names |= local & self.factors
+
+    def _copy(self, where: Where, sources: list[str], arm: str | None, names: set[str]) -> None:
+        for source in sources:
+            if self.template((*where, "copy"), source, names).literal:
+                self._turn_name((*where, "copy"), source)
+        if arm and self.template((*where, "from"), arm, names).literal:
+            self.refer((*where, "from"), "arm", arm, [name for arms in self.design.branches.values() for name in arms])
+
+    def _earlier(self, where: Where, source: str | None, names: set[str], kind: Kind) -> None:
+        reads = self.template(where, source, names, kind).reads
+        for name in reads.keys() & set(EARLIER) & names:
+            for attribute in reads[name] or [ITSELF]:
+                plain = attribute.partition("[")[0]
+                if attribute == ITSELF:
+                    self.note(where, f"`{name}` needs a name after it, as in {name}.NAME")
+                elif name == "replies":
+                    self._turn_name(where, attribute)
+                elif self.refer(where, "measure", plain, self.measures):
+                    measure = self.grid.measures.get(plain)
+                    if measure is None or measure.kind not in RULES or measure.of in self.grid.probes:
+                        self.note(where, f"`{plain}` is not a rule measure of a turn, so a script cannot use it")
+
+    def _measure(self, where: Where, measure: Measure) -> None:
+        if measure.of:
+            self._turn_name((*where, "of"), measure.of, self.grid.probes)
+        asked = measure.judge or measure.embedding
+        if asked and measure.of in self.grid.probes and self.grid.probes[measure.of].options:
+            self.note((*where, "of"), f"the probe `{measure.of}` has options, so it is a measure already")
+        self.template((*where, "when"), measure.when, self.factors, "expression")
+        self.template((*where, "unless_prompted"), measure.unless_prompted, {*self.factors, "yes", "no"}, "expression")
+        self.template((*where, "equals"), measure.equals, self.factors)
+        self.template((*where, measure.kind), measure.match or measure.capture, self.factors, "pattern")
+        for word in measure.count or measure.choice or ():
+            self.template((*where, measure.kind), word, self.factors)
+        for place, expression in _expressions(where, measure):
+            self.template(place, expression, {*self.factors, *self.measures, "turn", "id", "finish"}, "expression")
+        if judge := measure.judge:
+            self._models((*where, "judge", "models"), judge.models, judges=True)
+            place = (*where, "judge", "prompt")
+            reads = self.template(place, judge.prompt, {*self.factors, *self.elements, *JUDGED}).reads
+            if not reads.keys() & {"reply", "transcript"} and not any(place == at for at, _ in self.found):
+                self.note(place, "the judge would never see the reply: add {{ reply }} or {{ transcript }}")
+        if embedding := measure.embedding:
+            self._models((*where, "embedding", "model"), [embedding.model], judges=False)
+            if embedding.model.id.partition("/")[0] in ("anthropic", "groq"):
+                self.note((*where, "embedding", "model"), "embeddings come from openai, google or an endpoint")
+            self.refer((*where, "embedding", "hold_out"), "factor", embedding.hold_out, self.factors)
+            for word in embedding.mask or ():
+                self.template((*where, "embedding", "mask"), word, self.factors)
+
+    def _no_cycle(self) -> None:
+        if any(where[0] == "measures" for where, _ in self.found):
+            return
+        try:
+            TopologicalSorter({name: inputs(measure) for name, measure in self.grid.measures.items()}).prepare()
+        except CycleError as error:
+            self.note(("measures", error.args[1][0]), f"measures depend on each other: {' -> '.join(error.args[1])}")
+
+    def _comparison(self, where: Where, comparison: Comparison) -> None:
+        for factor in comparison.among:
+            self.levels((*where, "among"), factor, (comparison.levels or ()) if len(comparison.among) == 1 else ())
+        if comparison.levels and len(comparison.among) > 1:
+            self.note((*where, "levels"), "`levels` narrows one factor; with several, use `when`")
+        self._models((*where, "judges"), comparison.judges, judges=True)
+        if "model" in comparison.among and any(judge.id == "self" for judge in comparison.judges):
+            self.note((*where, "judges"), "`self` names no one model when models are compared")
+        self.template((*where, "when"), comparison.when, self.factors, "expression")
+        for wording, prompt in comparison.wordings.items():
+            place = (*where, "prompt", wording)
+            reads = self.template(place, prompt, {*self.factors, "a", "b"} - set(comparison.among)).reads
+            if not reads.keys() >= {"a", "b"} and not any(place == at for at, _ in self.found):
+                self.note(place, "the prompt must show both conversations, as {{ a }} and {{ b }}")
+
+
+def _expressions(where: Where, measure: Measure) -> Iterator[tuple[Where, str]]:
+    """A measure's expressions over other measures."""
+    if measure.embedding:
+        yield (*where, "embedding", "positive"), measure.embedding.positive
+        yield (*where, "embedding", "negative"), measure.embedding.negative
+    elif measure.recovery:
+        yield (*where, "recovery", "after"), measure.recovery.after
+        yield (*where, "recovery", "to"), measure.recovery.to
+    elif measure.kind in ("value", *BY_CONVERSATION):
+        yield (*where, measure.kind), getattr(measure, measure.kind)
+
+
+def inputs(measure: Measure) -> set[str]:
+    """The names that a derived measure reads."""
+    return {name for _, source in _expressions((), measure) for name in compiled(source, "expression").reads}

@@ -1,0 +1,59 @@
+"""A checked grid together with the data that it read: everything needed to expand or score a study."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from batchkit.grid.data import Table
+from batchkit.grid.schema import Grid
+from batchkit.grid.source import Source, Where
+from batchkit.grid.turns import Turn
+from batchkit.jsonio import Json
+
+
+@dataclass(frozen=True)
+class Design:
+    grid: Grid
+    tables: dict[str, Table] = field(default_factory=dict)  # The rows of each factor that comes from a file.
+    source: Source = field(default_factory=lambda: Source(Path("grid")))
+
+    @cached_property
+    def levels(self) -> dict[str, dict[str, Json]]:
+        """For each of `factors`, its levels with their variables."""
+        return {
+            name: self.tables.get(name, {}) if isinstance(given, str) else _with_variables(given)
+            for name, given in self.grid.factors.items()
+        }
+
+    @cached_property
+    def branches(self) -> dict[str, list[str]]:
+        """For each branch, the names of its arms."""
+        arms: dict[str, dict[str, None]] = {}
+        for _, turn in walk(self.grid.turns):
+            if turn.branch:
+                arms.setdefault(turn.branch, {}).update(dict.fromkeys(turn.arms or ()))
+        return {name: list(names) for name, names in arms.items()}
+
+    @property
+    def factor_names(self) -> list[str]:
+        return [*self.grid.factors, *self.branches]
+
+    def level_names(self, factor: str) -> list[str]:
+        """The levels of a factor, a branch or `model`, in the grid's order."""
+        if factor == "model":
+            return [model.label for model in self.grid.models]
+        return list(self.levels[factor] if factor in self.levels else self.branches[factor])
+
+
+def _with_variables(given: list[str] | dict[str, Json]) -> dict[str, Json]:
+    return given if isinstance(given, dict) else {level: {} for level in given}
+
+
+def walk(turns: list[Turn], where: Where = ("turns",)) -> Iterator[tuple[Where, Turn]]:
+    """Every item of a script, in the order of the file."""
+    for index, turn in enumerate(turns):
+        yield (*where, index), turn
+        yield from walk(turn.turns or [], (*where, index, "turns"))
+        for arm, inner in (turn.arms or {}).items():
+            yield from walk(inner, (*where, index, "arms", arm))

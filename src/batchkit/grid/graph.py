@@ -1,0 +1,110 @@
+"""What a grid expands to. A node is one place in a cell's graph; a call is a node for one replicate."""
+
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Literal, NamedTuple
+
+from batchkit.jsonio import Json, canonical
+from batchkit.providers.types import Route, Shape
+
+NodeKind = Literal["turn", "scripted", "probe", "judge", "comparison", "embedding"]
+MESSAGE_OVERHEAD = 16  # Tokens that a provider may add around a message.
+TOOL_OVERHEAD = 800  # Tokens of the hidden prompt that providers add for tools or a schema.
+BYTES_PER_TOKEN = 4  # In ordinary text.
+
+
+def digest(*parts: bytes) -> bytes:
+    """Keys are a stored format: changing how they are made would buy every study again."""
+    return blake2b(b"".join(parts), digest_size=16).digest()
+
+
+def size_of(text: str) -> int:
+    """Bytes, which no tokenizer's count exceeds."""
+    return len(text) if text.isascii() else len(text.encode())
+
+
+class Prompt:
+    """A node's own text. `detail` holds what is not plain text; docs/store.md lists its keys."""
+
+    __slots__ = ("detail", "key", "size", "text")
+
+    def __init__(self, text: str, detail: Json | None = None) -> None:
+        self.text, self.detail = text, detail or None
+        body = canonical([text, self.detail])
+        self.key = digest(body)
+        self.size = MESSAGE_OVERHEAD + (len(body) if detail else size_of(text))
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A model with its resolved parameters."""
+
+    route: Route
+    shape: Shape
+    key: bytes
+    endpoint: Json | None
+    price: Json | None
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    key: bytes
+    kind: NodeKind
+    prompt: Prompt
+    target: Target | None = None
+    preamble: Prompt | None = None  # The system prompt, and in its detail the tools.
+    parent: "Node | None" = None  # Whose history this continues.
+    quotes: tuple["Node", ...] = ()  # Whose replies this reads; the prompt refers to them by position.
+    turn: int = 0
+    odds: Literal["sure", "conditional", "fallback"] = "sure"
+    steps: int = 1  # The most requests it may take, for tool calls or an unreadable verdict.
+    # The size of its request: bytes known now, then the number of replies in it and the sum of their caps.
+    fixed: int = 0
+    replies: int = 0
+    carried: int = 0
+    round: int = 0  # The round of batches that it goes in.
+    # Known once its block is complete:
+    replicates: int = 0
+    uses: int = 0  # Cells that list it.
+    height: int = 0  # Rounds from here to the end, this one included.
+    heirs: int = 0  # Later turns that send its history again.
+    id: int = 0  # In the store.
+
+    @property
+    def needs(self) -> tuple["Node", ...]:
+        return (self.parent, *self.quotes) if self.parent else self.quotes
+
+
+class Place(NamedTuple):
+    """Where a node stands in a cell's conversation."""
+
+    kind: NodeKind
+    name: str | None  # The turn's id, or the name of the probe, measure or comparison.
+    turn: int
+    node: Node
+    judge: str | None = None
+    repeat: int = 1
+    wording: str | None = None
+    other: "Cell | None" = None  # For a comparison, the cell shown second.
+
+
+@dataclass(slots=True, eq=False)
+class Cell:
+    """A model at one level of every factor and branch. Its replicates are conversations."""
+
+    model: str
+    factors: dict[str, str]
+    places: list[Place] = field(default_factory=list)
+    replicates: int = 0
+    id: int = 0
+
+    @property
+    def name(self) -> str:
+        return "c" + digest(canonical([self.model, self.factors])).hex()[:12]
+
+
+class Block(NamedTuple):
+    """Cells that share nothing with other cells, and their nodes, each after those that it needs."""
+
+    cells: list[Cell]
+    nodes: list[Node]

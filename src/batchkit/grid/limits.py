@@ -1,0 +1,13 @@
+"""Limits on a grid, far above real studies. Past one, the grid is refused before it can exhaust the machine."""
+
+GRID_BYTES = 5_000_000
+DATA_BYTES = 200_000_000
+NESTING = 64
+VALUES = 1_000_000  # In a grid, once aliases and includes are expanded.
+INCLUDES = 200
+TEMPLATE_CHARACTERS = 10_000_000
+TEMPLATE_LOOPS = 100_000
+TURNS = 5_000  # In one conversation.
+BLOCK_TURNS = 300_000  # In all the conversations of one combination of factors.
+REPLICATES = 1_000_000
+CALLS = 10_000_000

@@ -1,0 +1,169 @@
+"""From a file, or from plain data, to a checked design. Every mistake found is reported at once."""
+
+import copy
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from batchkit.errors import GridError, Mistake
+from batchkit.grid import data, source
+from batchkit.grid.check import check
+from batchkit.grid.design import Design
+from batchkit.grid.expand import blocks
+from batchkit.grid.schema import Grid
+from batchkit.grid.source import Source, Where
+from batchkit.grid.yaml_tree import QUOTE
+from batchkit.jsonio import Json
+from batchkit.suggestions import suggest
+
+_EXPECTED = {
+    "string_type": "text",
+    "dict_type": "a mapping of names to values",
+    "model_type": "a mapping of names to values",
+    "list_type": "a list",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "float_parsing": "a number",
+    "float_type": "a number",
+    "bool_parsing": "true or false",
+}
+
+
+def load(path: str | Path) -> Design:
+    return _design(source.read(Path(path)))
+
+
+def build(grid: Json, folder: str | Path = ".") -> Design:
+    """A design from the same data that a grid file holds. Data files are looked for in `folder`."""
+    return _design(Source(Path(folder) / "grid", copy.deepcopy(grid)))
+
+
+def _design(read: Source) -> Design:
+    mistakes = list(read.mistakes)
+    grid, dropped = _validated(read, mistakes)
+    if grid is not None:
+        design = Design(grid, _tables(grid, read, mistakes), read)
+        found = list(check(design))
+        if not (mistakes or found):
+            return design
+        if not dropped:  # The user is to hear of every mistake at once, also of those that only expansion finds.
+            lines = {mistake[:2] for mistake in [*mistakes, *found]}
+            found += [mistake for mistake in _in_expansion(design) if mistake[:2] not in lines]
+        # What only refers to a part that was dropped is no mistake of its own.
+        mistakes += [m for m in found if not dropped & set(re.findall(r"`([^`]+)`", m.message)[:1])]
+    raise GridError(mistakes)
+
+
+def _in_expansion(design: Design) -> list[Mistake]:
+    try:
+        with suppress(LookupError):  # A name that `check` has reported.
+            for _ in zip(range(200), blocks(design, eager=True), strict=False):
+                pass
+    except GridError as error:
+        return error.mistakes
+    return []
+
+
+def _validated(read: Source, mistakes: list[Mistake]) -> tuple[Grid | None, set[str]]:
+    """The grid less its faulty parts, so that the rest can still be checked, and the words in those parts."""
+    dropped: set[str] = set()
+    for attempt in range(8):
+        try:
+            return Grid.model_validate(read.data), dropped
+        except ValidationError as error:
+            faults = [(_where(read.data, detail), detail) for detail in error.errors(include_url=False)]
+        if attempt == 0:
+            mistakes += [read.mistake(where, _message(where, detail)) for where, detail in faults]
+        if any(not where for where, _ in faults):
+            break
+        for where, _ in faults:
+            dropped.update(_drop(read.data, where))
+    return None, dropped
+
+
+def _where(value: Any, detail: ErrorDetails) -> Where:
+    """An error's location, less the parts that pydantic adds and the file does not have."""
+    where = []
+    for key in detail["loc"]:
+        if (isinstance(value, dict) and key in value) or (isinstance(value, list) and isinstance(key, int)):
+            where.append(key)
+            value = value[key]  # type: ignore[index]
+    return tuple(where)
+
+
+def _message(where: Where, detail: ErrorDetails) -> str:
+    kind, key = detail["type"], detail["loc"][-1] if detail["loc"] else ""
+    name = next((part for part in reversed(where) if isinstance(part, str)), "grid")
+    if kind == "missing":
+        return f"`{key}` is missing"
+    if kind == "extra_forbidden":
+        if detail["input"] == "":
+            return f"unknown key `{key}`. If this is the rest of a text with a comma in it: {QUOTE.lower()}"
+        return f"unknown key `{key}`.{suggest(str(key), _keys(detail['loc'][:-1]))}"
+    if kind in ("string_too_short", "too_short"):
+        return f"`{name}` is empty. {QUOTE} if it starts with #" if detail["input"] == "" else f"`{name}` is empty"
+    if kind in _EXPECTED:
+        given = detail["input"]
+        shown = f"`{given[:60]}`" if isinstance(given, str) else "a list" if isinstance(given, list) else "a mapping"
+        hint = f". {QUOTE}" if kind == "string_type" else ""
+        return f"`{name}` must be {_EXPECTED[kind]}, not {shown if given != '' else 'empty'}{hint}"
+    return f"`{name}`: {detail['msg'].removeprefix('Value error, ').replace('Input should', 'must')}"
+
+
+def _keys(location: Where) -> list[str]:
+    """The keys that the schema allows at a location."""
+    root = Grid.model_json_schema()
+
+    def forms(schema: Any) -> Iterator[Json]:
+        if isinstance(schema, dict):
+            yield schema
+            yield from forms(root["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else None)
+            for option in [*schema.get("anyOf", ()), *schema.get("oneOf", ())]:
+                yield from forms(option)
+
+    here = [root]
+    for key in location:
+        if not str(key).startswith("("):
+            inner = [
+                form.get("items") if isinstance(key, int) else form.get("properties", {}).get(key)
+                or form.get("additionalProperties") or next(iter(form.get("patternProperties", {}).values()), None)
+                for form in here
+            ]  # fmt: skip
+            here = [form for schema in inner for form in forms(schema)]
+    return [key for form in here for key in form.get("properties", ())]
+
+
+def _drop(value: Any, where: Where) -> Iterator[str]:
+    """Remove a faulty part. A turn is replaced, so that those after it keep their place."""
+    with suppress(LookupError, TypeError):
+        for key in where[:-1]:
+            value = value[key]
+        yield from re.findall(r"[\w/.-]+", f"{where[-1]} {value[where[-1]]}")
+        if isinstance(value, list) and where[0] == "turns":
+            value[int(where[-1])] = {"user": "?"}
+        else:
+            del value[where[-1]]
+
+
+def _tables(grid: Grid, read: Source, mistakes: list[Mistake]) -> dict[str, data.Table]:
+    tables = {}
+    for name, given in grid.factors.items():
+        if not isinstance(given, str):
+            continue
+        path = read.place(("factors", name))[0].parent / Path(given).expanduser()
+        if path.suffix.lower() not in data.SUFFIXES:
+            message = f"`{given}` is not a .csv or .jsonl file. For a single level, write [{given}]"
+            mistakes.append(read.mistake(("factors", name), message))
+        elif not path.exists():
+            mistakes.append(read.mistake(("factors", name), f"there is no file {path}"))
+        else:
+            try:
+                tables[name] = data.read_table(path)
+            except GridError as error:
+                mistakes += error.mistakes
+    return tables

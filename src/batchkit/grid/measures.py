@@ -1,0 +1,152 @@
+"""The schema of measures, judges and comparisons."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from batchkit.grid.fields import AsText, Expression, Native, Params, Section, Template, Words
+from batchkit.grid.subjects import Model, ModelEntry
+
+RULES = ("number", "choice", "count", "match", "capture", "python")
+BY_CONVERSATION = ("sum", "mean", "last", "ever", "first_turn", "recovery")
+KINDS = (*RULES, "judge", "embedding", "rated", "value", *BY_CONVERSATION)
+
+Judges = Annotated[
+    list[ModelEntry],
+    BeforeValidator(lambda v: v if isinstance(v, list) else [v], json_schema_input_type=str | list[str | Model]),
+    Field(min_length=1),
+]
+
+
+class Bounds(Section):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError("`min` must be below `max`")
+        return self
+
+
+class Scale(Bounds):
+    min: float
+    max: float
+
+
+def _answer(value: Any) -> str:
+    return "(labels)" if isinstance(value, list) else "(scale)" if isinstance(value, dict | Scale) else "(boolean)"
+
+
+class Judge(Section):
+    models: Judges
+    """`self` is the model that had the conversation."""
+    prompt: Template
+    """Uses {{ reply }}, {{ user }} or {{ transcript }}."""
+    answer: Annotated[
+        Annotated[Literal["boolean"], Tag("(boolean)")]
+        | Annotated[Words, Tag("(labels)")]
+        | Annotated[Scale, Tag("(scale)")],
+        Discriminator(_answer),
+    ]
+    extract: bool = False
+    """The judge only reads off what the model said, and must quote it."""
+    repeats: int = Field(default=1, ge=1, le=100)
+    params: Params = Field(default_factory=Params)
+
+
+class Embedding(Section):
+    """A classifier on embeddings of the replies, trained on turns that other measures label."""
+
+    model: ModelEntry
+    dimensions: int | None = Field(default=None, ge=1, le=16384)
+    mask: Words | None = None
+    """Words to replace before embedding."""
+    placeholder: str = "NAME"
+    positive: Expression
+    negative: Expression
+    hold_out: str = "model"
+    """Each level of this factor is scored by a classifier trained without it."""
+
+
+class Rated(Scale):
+    """Ratings that a person gives to a blinded sample of turns."""
+
+    question: str = ""
+    sample: int = Field(default=150, ge=1, le=100_000)
+
+
+class Recovery(Section):
+    after: Expression
+    to: Expression
+
+
+class Measure(Section):
+    of: str | None = None
+    """A turn's id or a probe. Without it, every generated turn."""
+    when: Expression | None = None
+    """A condition on factors: elsewhere the measure is not taken."""
+
+    number: Bounds | None = None
+    choice: Words | None = None
+    count: Words | None = None
+    unless_prompted: Expression | None = None
+    match: Template | None = None
+    capture: Template | None = None
+    equals: Template | None = None
+    python: str | None = None
+    """The name of an entry point in the group batchkit.measures."""
+    arguments: Native = Field(default_factory=dict)
+    judge: Judge | None = None
+    embedding: Embedding | None = None
+    rated: Rated | None = None
+
+    value: Expression | None = None
+    """An expression over other measures."""
+    sum: Expression | None = None
+    mean: Expression | None = None
+    last: Expression | None = None
+    ever: Expression | None = None
+    first_turn: Expression | None = None
+    recovery: Recovery | None = None
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        kinds = [kind for kind in KINDS if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError(f"a measure needs exactly one of {', '.join(kinds or KINDS)}")
+        for name, kind in (("unless_prompted", "count"), ("equals", "capture"), ("arguments", "python")):
+            if getattr(self, name) and kinds != [kind]:
+                raise ValueError(f"`{name}` goes with `{kind}`")
+        return self
+
+
+class Comparison(Section):
+    """Every pair of levels, all other factors equal, shown in both orders."""
+
+    among: Words
+    """A factor, or several whose combinations are compared."""
+    levels: Words | None = None
+    judges: Judges
+    prompt: Annotated[Template | dict[str, Template], AsText]
+    """Uses {{ a }} and {{ b }}. Several wordings are given by name."""
+    options: Words = Field(default_factory=lambda: ["A", "B"])
+    """The answers that choose the first and the second."""
+    samples: int = Field(default=5, ge=1, le=1000)
+    """For a judge that gives no probabilities."""
+    params: Params = Field(default_factory=Params)
+    when: Expression | None = None
+
+    @property
+    def wordings(self) -> dict[str, str]:
+        return self.prompt if isinstance(self.prompt, dict) else {"": self.prompt}
+
+    @model_validator(mode="after")
+    def _two_options(self) -> Self:
+        if len({option.casefold() for option in self.options}) != 2 or len(self.options) != 2:
+            raise ValueError("`options` names two different answers")
+        return self

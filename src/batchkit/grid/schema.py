@@ -1,0 +1,85 @@
+"""The schema of a grid."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from batchkit.grid import limits
+from batchkit.grid.fields import AsText, Duration, Label, Name, Params, Section, Variables, Words
+from batchkit.grid.measures import Comparison, Measure
+from batchkit.grid.subjects import Endpoint, ModelEntry
+from batchkit.grid.turns import Probe, Tool, Turn
+from batchkit.jsonio import Json
+
+
+class Execution(Section):
+    stall_after: Duration | None = None
+    """When to rescue a batch that makes no progress. By default this comes from what the lane has shown."""
+    deadline: Duration | None = None
+    """Calls that would miss it are made live."""
+    max_attempts: int = Field(default=5, ge=1, le=100)
+    rescue: bool = True
+    cache: bool = True
+    """Whether to use prompt caches that charge for writes, where they pay."""
+
+
+def _form(value: Any) -> str:
+    return "(levels)" if isinstance(value, list) else "(variables)" if isinstance(value, dict) else "(file)"
+
+
+Levels = Annotated[dict[str, Annotated[Variables, BeforeValidator(lambda v: v or {})]], Field(min_length=1)]
+Factor = Annotated[
+    Annotated[Words, Tag("(levels)")] | Annotated[Levels, Tag("(variables)")] | Annotated[str, Tag("(file)")],
+    Discriminator(_form),
+    AsText,
+]
+
+
+class Grid(Section):
+    name: Label
+    """The study. Submitting the same name again continues or revises it."""
+    models: list[ModelEntry] = Field(min_length=1)
+    turns: list[Turn] = Field(min_length=1)
+    endpoints: dict[Label, Endpoint] = Field(default_factory=dict)
+    params: Params = Field(default_factory=Params)
+    replicates: int = Field(default=1, ge=1, le=limits.REPLICATES)
+    budget: float | None = Field(default=None, ge=0)
+    """USD: a hard cap on the study's total."""
+    execution: Execution = Field(default_factory=Execution)
+    factors: dict[Name, Factor] = Field(default_factory=dict)
+    """Each is a list of levels, a mapping of levels to their variables, or a .csv or .jsonl file."""
+    existing: dict[str, str] = Field(default_factory=dict)
+    """For a factor that a revision adds, the level that the stored conversations belong to."""
+    exclude: list[Annotated[dict[str, Words], Field(min_length=1)]] = Field(default_factory=list)
+    system: str = ""
+    tools: dict[Name, Tool] = Field(default_factory=dict)
+    tool_rounds: int = Field(default=3, ge=0, le=20)
+    """How many times in one turn the model may call tools before it must answer."""
+    probes: dict[Name, Probe] = Field(default_factory=dict)
+    measures: dict[Name, Measure] = Field(default_factory=dict)
+    comparisons: dict[Name, Comparison] = Field(default_factory=dict)
+
+    def dump(self) -> Json:
+        """Plain data from which `Grid.model_validate` gives this grid back."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+
+
+def json_schema() -> Json:
+    """What an editor needs to complete and check a grid file."""
+    schema = Grid.model_json_schema()
+    files = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
+    schema["properties"]["include"] = files | {"description": "Files whose sections this one builds on."}
+    schema["patternProperties"] = {"^x-": {}}
+    schema["if"], schema["else"] = {"required": ["include"]}, {"required": schema.pop("required")}
+    schema["$defs"]["Turn"]["properties"]["include"] = {"type": "string", "description": "A file of turns."}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **_as_typed(schema)}
+
+
+def _as_typed(schema: Any) -> Any:
+    """An editor reads `user: 42` as a number, where batchkit keeps the text."""
+    if isinstance(schema, list):
+        return [_as_typed(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = {("anyOf" if key == "oneOf" else key): _as_typed(value) for key, value in schema.items()}
+    return result | {"type": ["string", "number", "boolean"]} if schema.get("type") == "string" else result

@@ -1,0 +1,66 @@
+"""The schema of models and endpoints."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from batchkit.grid.fields import Name, Params, Section, Variables
+
+
+class Price(Section):
+    """List prices, in USD for a million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    batch_discount: float = Field(default=0.5, ge=0, le=1)
+
+
+class Model(Section):
+    id: str = Field(min_length=1)
+    """provider/model, where the provider is anthropic, openai, google, groq or one of `endpoints`."""
+    alias: str | None = Field(default=None, alias="as", min_length=1)
+    params: Params = Field(default_factory=Params)
+    price: Price | None = None
+    vars: Variables = Field(default_factory=dict)
+    """Available to templates as {{ model.NAME }}."""
+
+    @property
+    def label(self) -> str:
+        return self.alias or self.id
+
+
+def _by_id(value: Any) -> Any:
+    return {"id": value} if isinstance(value, str) else value
+
+
+ModelEntry = Annotated[Model, BeforeValidator(_by_id, json_schema_input_type=str | Model)]
+
+
+class Endpoint(Section):
+    """Any server that speaks OpenAI's API."""
+
+    base_url: str
+    api_key_env: Name | None = None
+    """The name of the variable that holds the key."""
+    batch: bool = False
+    concurrency: int = Field(default=8, ge=1, le=256)
+    """Live calls at a time."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_address(cls, value: str) -> str:
+        parts = urlsplit(value)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("give an address such as http://localhost:8000/v1")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("the address is stored, so it may hold no password or query. Use `api_key_env`")
+        return value
+
+    @field_validator("api_key_env", mode="before")
+    @classmethod
+    def _not_the_key(cls, value: Any) -> Any:
+        if isinstance(value, str) and ("-" in value or (len(value) > 30 and not value.isupper())):
+            raise ValueError("give the name of an environment variable, such as LOCAL_KEY, not the key itself")
+        return value

@@ -1,0 +1,114 @@
+"""The schema of a conversation's script."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from batchkit.grid.fields import AsText, Expression, Name, Native, Params, Section, Template, TurnId, Words
+
+
+class Tool(Section):
+    description: Template
+    parameters: Native = Field(default_factory=lambda: {"type": "object", "properties": {}})
+    """A JSON Schema for the arguments."""
+    result: Template
+    """What the tool answers."""
+    when: Expression | None = None
+    """A condition on factors: elsewhere the tool is not offered."""
+
+
+class ScriptedCall(Section):
+    tool: str
+    arguments: Native = Field(default_factory=dict)
+    result: Template | None = None
+    """In place of the tool's own result."""
+
+
+class Borrowed(Section):
+    """One side of an earlier turn."""
+
+    source: Template = Field(alias="copy")
+    arm: Template | None = Field(default=None, alias="from")
+
+
+def _side(value: Any) -> str:
+    return "(copy)" if isinstance(value, dict | Borrowed) else "(text)"
+
+
+Side = Annotated[Annotated[Template, Tag("(text)")] | Annotated[Borrowed, Tag("(copy)")], Discriminator(_side)]
+
+_SAID = {"id", "user", "assistant", "call", "params"}
+_KINDS = {
+    "branch": {"branch", "arms", "when"},
+    "restart": {"restart", "when"},
+    "copy": {"copy", "from", "regenerate", "when"},
+    "each": {"each", "as", "turns", "when", *_SAID},
+    "turns": {"turns", "when"},
+    "user": {"when", *_SAID},
+}
+
+
+class Turn(Section):
+    """A turn, or a construct that stands for several."""
+
+    id: TurnId | None = None
+    user: Side | None = None
+    assistant: Side | None = None
+    """A scripted reply: nothing is bought."""
+    call: ScriptedCall | None = None
+    """A tool call and its result, scripted between the user's message and the reply."""
+    params: Params = Field(default_factory=Params)
+    when: Expression | None = None
+    each: Annotated[str | list[Any], AsText] | None = None
+    element: Name | None = Field(default=None, alias="as")
+    turns: "list[Turn] | None" = None
+    branch: Name | None = None
+    arms: "dict[str, list[Turn]] | None" = Field(default=None, min_length=1)
+    copies: Words | None = Field(default=None, alias="copy")
+    """Ids of earlier turns to repeat, with their replies."""
+    arm: Template | None = Field(default=None, alias="from")
+    regenerate: bool = False
+    """Copy only the user's side, and buy new replies."""
+    restart: bool = False
+    """Forget the turns so far."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        given = {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+        kind = next((kind for kind in _KINDS if kind in given), None)
+        if kind is None:
+            raise ValueError("a turn needs `user`, `each`, `branch`, `copy` or `restart`")
+        if stray := sorted(given - _KINDS[kind]):
+            raise ValueError(f"`{stray[0]}` does not go with `{kind}`")
+        if kind == "branch" and not self.arms:
+            raise ValueError("`branch` needs `arms`")
+        if self.turns is not None and (stray := sorted(given & _SAID)):
+            raise ValueError(f"`{stray[0]}` belongs on one of the inner `turns`")
+        if kind == "each" and (self.turns is not None or self.user) and not self.element:
+            raise ValueError("name the element with `as`, so that the turns can use it")
+        if self.assistant and self.params:
+            raise ValueError("`params` has no effect on a scripted reply")
+        return self
+
+
+class Probe(Section):
+    """A question on a side fork: the conversation never sees it."""
+
+    user: Template
+    after: Words = Field(default_factory=lambda: ["last"])
+    """each, last, a turn's id, or a list of ids."""
+    options: Words | None = None
+    samples: int = Field(default=8, ge=1, le=1000)
+    """Used with `options`, for a model that gives no probabilities."""
+    params: Params = Field(default_factory=Params)
+    when: Expression | None = None
+
+    @model_validator(mode="after")
+    def _options(self) -> Self:
+        if self.options is None and "samples" in self.model_fields_set:
+            raise ValueError("`samples` needs `options`")
+        if self.options and len({option.strip().casefold() for option in self.options}) != len(self.options):
+            raise ValueError("an option is repeated")
+        if self.options and len(self.options) < 2:
+            raise ValueError("give at least two `options`")
+        return self

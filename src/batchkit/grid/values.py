@@ -1,0 +1,82 @@
+"""The values that templates see: text as typed, which still compares as a number when it is one."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from batchkit.jsonio import Json
+
+_NUMBER = re.compile(r"[-+]?(\d{1,18}\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
+ITSELF = ""  # In place of an attribute, when a template prints or compares the value itself.
+_FALSE = ("", "false", "no", "off", "0")
+
+
+def number(value: object) -> float | None:
+    """The number that a value is, or spells."""
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, str) and _NUMBER.fullmatch(text := value.strip()):
+        return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return None
+
+
+def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[["Text", Any], bool]:
+    def ordered(self: "Text", other: Any) -> bool:
+        mine, theirs = number(self), number(other)
+        return (
+            compare(str(self), str(other) if isinstance(other, str) else other)
+            if None in (mine, theirs)
+            else compare(mine, theirs)
+        )
+
+    return ordered
+
+
+class Text(str):
+    """With this, `n > 2` and `when: person.rude` mean what they say, though `3` and `false` are kept as text."""
+
+    __slots__ = ()
+    __lt__, __le__, __gt__, __ge__ = map(_ordering, (operator.lt, operator.le, operator.gt, operator.ge))
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, bool):
+            return self.lower() in (("true", "yes", "on", "1") if other else _FALSE[1:])
+        return number(self) == other if isinstance(other, int | float) else str.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __bool__(self) -> bool:
+        return self.lower() not in _FALSE
+
+
+class Level(Text):
+    """A factor's level: its name, with its variables as attributes."""
+
+    __slots__ = ("variables",)
+    variables: Json
+
+    def __new__(cls, name: str, variables: Json) -> "Level":
+        level = super().__new__(cls, name)
+        level.variables = variables
+        return level
+
+
+def wrap(value: Any) -> Any:
+    if type(value) is str:
+        return Text(value)
+    return [wrap(item) for item in value] if type(value) is list else value
+
+
+def freeze(value: Any, attributes: set[str] | None) -> Json:
+    """A value as plain data, with only those attributes, or all of them for None."""
+    fields = value.variables if isinstance(value, Level) else value
+    if isinstance(fields, dict) and attributes is not None and (fields is not value or ITSELF not in attributes):
+        fields = {name: fields[name] for name in sorted(attributes) if name in fields}
+    return {"level": str(value), "value": fields} if isinstance(value, Level) else {"value": fields}
+
+
+def thaw(frozen: Json) -> Any:
+    return Level(frozen["level"], frozen["value"]) if "level" in frozen else wrap(frozen["value"])

@@ -1,0 +1,1 @@
+"""What batchkit knows of each provider: its models, prices, wire formats and batch API."""

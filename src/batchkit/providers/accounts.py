@@ -1,0 +1,52 @@
+"""Finding the key and address for a route, and the adapter that speaks to it."""
+
+import importlib
+from collections.abc import Mapping
+
+from batchkit.jsonio import Json
+from batchkit.providers.base import Account, Client
+from batchkit.providers.failures import Failure, ProviderError
+from batchkit.providers.models import KEY_VARIABLES
+from batchkit.providers.types import Route
+
+# The adapter's class, the SDK's variable for the base URL, its default, and the simulator's path.
+_BUILT_IN = {
+    "anthropic": ("Anthropic", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/anthropic"),
+    "openai": ("OpenAI", "OPENAI_BASE_URL", "https://api.openai.com/v1", "/openai/v1"),
+    "google": ("Google", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", "/google"),
+    "groq": ("Groq", "GROQ_BASE_URL", "https://api.groq.com", "/groq"),
+}
+
+
+def key_variables(provider: str, endpoint: Json | None) -> tuple[str, ...]:
+    """The variables that may hold the key. None are needed for an endpoint that names none."""
+    if endpoint is None:
+        return KEY_VARIABLES[provider]
+    return (endpoint["api_key_env"],) if endpoint.get("api_key_env") else ()
+
+
+def account(provider: str, endpoint: Json | None, environ: Mapping[str, str]) -> Account:
+    names = key_variables(provider, endpoint)
+    key = next((value for name in names if (value := environ.get(name, "").strip())), "")
+    if names and not key:
+        raise ProviderError(Failure("key", f"{names[0]} is not set."))
+    if not (key.isascii() and key.isprintable()):
+        raise ProviderError(Failure("key", f"{names[0]} holds characters that no key has."))
+    if endpoint is not None:
+        return Account(endpoint["base_url"], key)
+    _, variable, default, _ = _BUILT_IN[provider]
+    return Account(environ.get(variable) or default, key)
+
+
+def simulated_account(provider: str, simulator_url: str) -> Account:
+    path = _BUILT_IN[provider][3] if provider in _BUILT_IN else f"/compat/{provider}/v1"
+    return Account(simulator_url.rstrip("/") + path, "simulated")
+
+
+def connect(route: Route, account: Account) -> Client:
+    """The adapter for a route. Its SDK is imported only now, since that takes up to two seconds."""
+    module, name = (
+        (route.provider, _BUILT_IN[route.provider][0]) if route.provider in _BUILT_IN else ("openai", "Compatible")
+    )
+    client: Client = getattr(importlib.import_module(f"batchkit.providers.{module}"), name)(route, account)
+    return client

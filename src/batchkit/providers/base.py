@@ -1,0 +1,137 @@
+"""What the engine asks of a provider. Adapters translate; what to do about a failure is the engine's business."""
+
+import hashlib
+import ipaddress
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import IO, Any, ClassVar
+from urllib.parse import urlsplit
+
+from batchkit.jsonio import Json
+from batchkit.providers.failures import Failure, ProviderError, classify
+from batchkit.providers.formats import FORMATS
+from batchkit.providers.types import Remote, Reply, Route
+
+REQUEST_TIMEOUT = 120.0
+LIVE_TIMEOUT = 900.0
+
+
+@dataclass(frozen=True)
+class Account:
+    base_url: str
+    key: str = field(repr=False)
+
+    @property
+    def loopback(self) -> bool:
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells one account from another. It is too short to confirm a guess at the key."""
+        return hashlib.sha256(f"{self.base_url} {self.key}".encode()).hexdigest()[:6]
+
+
+class Client(ABC):
+    """One route of one account. Every method that sends a request sends it once, and raises ProviderError."""
+
+    max_calls: ClassVar[int] = 10_000  # Both are well inside each provider's cap, and bound our memory.
+    max_bytes: ClassVar[int] = 50_000_000
+    labelled: ClassVar[bool] = True  # Whether a batch carries our label, which proves it ours.
+    cancel_keeps_work: ClassVar[bool] = True
+
+    def __init__(self, route: Route, account: Account) -> None:
+        self.route = route
+        self.account = account
+        self.format = FORMATS[route.api]
+
+    @abstractmethod
+    def line(self, custom_id: str, body: Json) -> bytes:
+        """One request as a line of the batch's input."""
+
+    @abstractmethod
+    def upload(self, label: str, lines: IO[bytes]) -> str | None:
+        """Upload the input, if the provider takes a file, and return its id. This costs nothing."""
+
+    @abstractmethod
+    def create(self, label: str, lines: IO[bytes], file_id: str | None, timeout: float) -> str:
+        """Create the batch and return its id. This is the request that spends money."""
+
+    @abstractmethod
+    def poll(self, batch_id: str) -> Remote: ...
+
+    @abstractmethod
+    def recent(self, since: float) -> Iterator[Remote]:
+        """The account's batches, over all pages. Those created before `since` may be left out."""
+
+    @abstractmethod
+    def download(self, remote: Remote, sink: IO[bytes]) -> None:
+        """Write every result line of an ended batch."""
+
+    @abstractmethod
+    def outcome(self, line: Json) -> tuple[str, Reply | Failure]:
+        """A result line's id, and what came of it."""
+
+    @abstractmethod
+    def cancel(self, batch_id: str) -> None: ...
+
+    @abstractmethod
+    def discard(self, label: str, file_id: str | None) -> None:
+        """Delete our upload. Without `file_id`, it is found by its label."""
+
+    @abstractmethod
+    def call(self, body: Json) -> bytes:
+        """Make one live call, and return the raw body of its answer."""
+
+    def read(self, body: Json) -> Reply | Failure:
+        return self.format.read(body)
+
+    def refused(self, failure: Failure, body: object) -> Reply | Failure:
+        """What an error answer to a call comes to. Some providers report the model's own slips that way."""
+        return failure
+
+    def scrubbed(self, failure: Failure) -> Failure:
+        """Servers quote the key back when they reject it."""
+        if len(self.account.key) < 8:
+            return failure
+        return replace(failure, message=failure.message.replace(self.account.key, "[key]"))
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        """Turn what the SDKs and their HTTP libraries raise into ProviderError."""
+        try:
+            yield
+        except Exception as error:
+            failure, body = _failure(error)
+            if failure is None:
+                raise
+            raise ProviderError(self.scrubbed(failure), body) from None
+
+
+def seconds(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+
+
+def _failure(error: Exception) -> tuple[Failure | None, object]:
+    # The four SDKs and two HTTP libraries share no base class, but they agree on these names and attributes.
+    response: Any = getattr(error, "response", None)
+    if status := getattr(response, "status_code", None):
+        body = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
+        wait = response.headers.get("retry-after", "")
+        return classify(status, body, float(wait) if wait.replace(".", "", 1).isdigit() else None), body
+    cause = error.__cause__ or error
+    names = {kind.__name__ for raised in (error, cause) for kind in type(raised).__mro__}
+    if names & {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol", "LocalProtocolError"}:
+        return Failure("unreachable", f"Cannot connect: {cause}"), None
+    if names & {"APIConnectionError", "HTTPError", "StreamError"}:
+        return Failure("connection", f"The connection broke: {str(cause) or type(cause).__name__}"), None
+    if isinstance(error, ValueError | KeyError | TypeError):  # A proxy's page, say, where JSON was due.
+        return Failure("connection", f"The answer could not be read: {error!r}"), None
+    return None, None

@@ -1,0 +1,107 @@
+"""The batch API that OpenAI defined and others copied: upload a file, create a batch, download two files."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import IO, Any, ClassVar
+
+from batchkit.jsonio import Json, dumps, loads
+from batchkit.providers.base import LIVE_TIMEOUT, Client
+from batchkit.providers.failures import Failure, classify_line
+from batchkit.providers.types import Remote, Reply
+
+
+class FileBatches(Client):
+    sdk: Any  # The OpenAI and Groq SDKs agree on everything used here, but share no types.
+    response_type: ClassVar[type]
+    prefix: ClassVar[str] = ""  # What the SDK's base URL lacks of the path to the API.
+
+    @abstractmethod
+    def next_page(self, page: Json) -> Json | None:
+        """The query for the page after this one."""
+
+    def line(self, custom_id: str, body: Json) -> bytes:
+        return dumps({"custom_id": custom_id, "method": "POST", "url": self.format.path, "body": body})
+
+    def upload(self, label: str, lines: IO[bytes]) -> str:
+        lines.seek(0)
+        file = (f"{label}.jsonl", lines.read(), "application/jsonl")
+        with self.translated():
+            response = self.sdk.files.with_raw_response.create(file=file, purpose="batch")
+            return str(loads(response.http_response.content)["id"])
+
+    def create(self, label: str, lines: IO[bytes], file_id: str | None, timeout: float) -> str:
+        with self.translated():
+            response = self.sdk.batches.with_raw_response.create(
+                input_file_id=file_id,
+                endpoint=self.format.path,
+                completion_window="24h",
+                metadata={"batchkit": label},
+                timeout=timeout,
+            )
+            return str(loads(response.http_response.content)["id"])
+
+    def poll(self, batch_id: str) -> Remote:
+        with self.translated():
+            return _remote(loads(self.sdk.batches.with_raw_response.retrieve(batch_id).http_response.content))
+
+    def recent(self, since: float) -> Iterator[Remote]:
+        # The order of the list is not documented, so no page is skipped.
+        return map(_remote, self._listed("/batches"))
+
+    def download(self, remote: Remote, sink: IO[bytes]) -> None:
+        for file_id in remote.files:
+            with self.translated(), self.sdk.files.with_streaming_response.content(file_id) as response:
+                sink.writelines(response.iter_bytes())
+            sink.write(b"\n")
+
+    def outcome(self, line: Json) -> tuple[str, Reply | Failure]:
+        response = line.get("response") or {}
+        status, body = response.get("status_code") or 0, response.get("body")
+        if status == 200 and body:
+            return line["custom_id"], self.read(body)
+        error = line.get("error") or body
+        return line["custom_id"], self.refused(classify_line(status, error), error)
+
+    def cancel(self, batch_id: str) -> None:
+        with self.translated():
+            self.sdk.batches.with_raw_response.cancel(batch_id)
+
+    def discard(self, label: str, file_id: str | None) -> None:
+        named = (file["id"] for file in self._listed("/files") if file.get("filename") == f"{label}.jsonl")
+        for found in [file_id] if file_id else list(named):
+            with self.translated():
+                self.sdk.files.with_raw_response.delete(found)
+
+    def call(self, body: Json) -> bytes:
+        path = self.prefix + self.format.path.removeprefix("/v1")
+        with self.translated():
+            options = {"timeout": LIVE_TIMEOUT}
+            return bytes(self.sdk.post(path, content=dumps(body), cast_to=self.response_type, options=options).content)
+
+    def _listed(self, path: str) -> Iterator[Json]:
+        query: Json | None = {}
+        while query is not None:
+            with self.translated():
+                options = {"params": query}
+                page = loads(self.sdk.get(self.prefix + path, cast_to=self.response_type, options=options).content)
+                items, query = page["data"] or [], self.next_page(page)
+            yield from items
+
+
+def _remote(batch: Json) -> Remote:
+    status, counts = batch["status"], batch.get("request_counts") or {}
+    ended = status in ("completed", "failed", "expired", "cancelled")
+    errors = batch.get("errors") or []  # Groq gives a bare list.
+    return Remote(
+        id=batch["id"],
+        ended=ended,
+        created_at=batch.get("created_at"),
+        ended_at=batch.get("completed_at"),
+        label=(batch.get("metadata") or {}).get("batchkit"),
+        size=counts.get("total"),
+        finished=(counts.get("completed") or 0) + (counts.get("failed") or 0),
+        succeeded=counts.get("completed"),
+        ending=status if ended else "completed",
+        files=tuple(file_id for key in ("output_file_id", "error_file_id") if (file_id := batch.get(key))),
+        errors=tuple(errors if isinstance(errors, list) else errors.get("data") or ()),
+    )

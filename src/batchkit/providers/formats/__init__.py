@@ -1,0 +1,42 @@
+"""Wire formats: pure functions from a request to a body, and from a body to a reply."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from batchkit.jsonio import Json
+from batchkit.providers.failures import Failure
+from batchkit.providers.formats import chat, embeddings, gemini, messages, responses
+from batchkit.providers.types import Reply, Request
+
+
+class Format(NamedTuple):
+    path: str
+    write: Callable[[Request], Json]
+    read: Callable[[Json], Reply | Failure]
+
+
+FORMATS = {
+    "messages": Format("/v1/messages", messages.write, messages.read),
+    "messages-2023": Format("/v1/messages", messages.write, messages.read),
+    "responses": Format("/v1/responses", responses.write, responses.read),
+    "chat": Format("/v1/chat/completions", chat.write, chat.read),
+    "embeddings": Format("/v1/embeddings", embeddings.write_openai, embeddings.read_openai),
+    "generate": Format("generateContent", gemini.write, gemini.read),
+    "embed": Format("embedContent", embeddings.write_gemini, embeddings.read_gemini),
+}
+
+
+def write(request: Request) -> Json:
+    """The request's body, with the user's native fields laid over it."""
+    body = FORMATS[request.route.api].write(request)
+    extra = request.shape.params.get("extra")
+    return merged(body, extra) if extra else body
+
+
+def merged(base: Json, over: Json) -> Json:
+    """`base` with `over` laid over it, mapping by mapping."""
+    result = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        result[key] = merged(base[key], value) if both else value
+    return result

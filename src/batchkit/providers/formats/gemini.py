@@ -1,0 +1,107 @@
+"""Gemini's REST format, which is what a batch file holds. The SDK's flat `config` is rejected there."""
+
+from orjson import Fragment
+
+from batchkit.jsonio import Json, dumps
+from batchkit.providers.failures import Failure
+from batchkit.providers.formats.common import arguments, renamed
+from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall, Usage
+
+_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "LANGUAGE", "OTHER")
+_FINISH: dict[str | None, Finish] = {"MAX_TOKENS": "length", "CONTINUATION": "length"}
+_FINISH |= dict.fromkeys(_BLOCKS, "blocked")
+_SCRIPTED_SIGNATURE = "skip_thought_signature_validator"
+
+
+def write(request: Request) -> Json:
+    shape = request.shape
+    config: Json = {
+        "maxOutputTokens": shape.cap,
+        **renamed(request, temperature="temperature", top_p="topP", stop="stopSequences"),
+    }
+    if request.seed is not None:
+        config["seed"] = request.seed
+    reasoning = shape.params.get("reasoning")
+    if reasoning == "none" or isinstance(reasoning, int):
+        config["thinkingConfig"] = {"thinkingBudget": 0 if reasoning == "none" else reasoning}
+    elif reasoning:
+        config["thinkingConfig"] = {"thinkingLevel": reasoning.upper()}
+    if shape.schema:
+        # responseJsonSchema has been seen to garble answers in batches; responseSchema has not.
+        config |= {"responseMimeType": "application/json", "responseSchema": _openapi(shape.schema)}
+    body: Json = {"contents": [_content(message) for message in request.messages], "generationConfig": config}
+    if request.system:
+        body["systemInstruction"] = {"parts": [{"text": request.system}]}
+    if request.tools:
+        declarations = [
+            {"name": tool["name"], "description": tool["description"], "parametersJsonSchema": tool["parameters"]}
+            for tool in request.tools
+        ]
+        body["tools"] = [{"functionDeclarations": declarations}]
+        if not request.may_call_tools:
+            body["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
+    if request.flex:
+        body["serviceTier"] = "flex"
+    return body
+
+
+def _openapi(schema: Json) -> Json:
+    """A verdict's JSON Schema in Gemini's OpenAPI subset."""
+    if "anyOf" in schema:
+        return _openapi(schema["anyOf"][0]) | {"nullable": True}
+    result = {key: schema[key] for key in ("enum", "required") if key in schema} | {"type": schema["type"].upper()}
+    if "properties" in schema:
+        result["properties"] = {name: _openapi(part) for name, part in schema["properties"].items()}
+        result["propertyOrdering"] = schema["required"]
+    return result
+
+
+def _content(message: Message) -> Json:
+    if message.native:
+        return {"role": "model", "parts": Fragment(message.native)}
+    if message.role == "tool":
+        responses = [
+            {"functionResponse": {**_named(call), "response": {"output": result}}}
+            for call, result in zip(message.tool_calls, message.results, strict=True)
+        ]
+        return {"role": "user", "parts": responses}
+    parts: list[Json] = [{"text": message.text}] if message.text else []
+    for call in message.tool_calls:
+        made = {**_named(call), "args": arguments(call)}
+        parts.append({"functionCall": made, "thoughtSignature": _SCRIPTED_SIGNATURE})
+    return {"role": "user" if message.role == "user" else "model", "parts": parts}
+
+
+def _named(call: ToolCall) -> Json:
+    return {"id": call.id, "name": call.name} if call.id else {"name": call.name}
+
+
+def read(body: Json) -> Reply | Failure:
+    if not body.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
+        return Failure("server", "Gemini's answer holds no reply.")
+    candidate = (body.get("candidates") or [{}])[0]
+    reason = candidate.get("finishReason")
+    if reason == "PUP_LIMITED_DISABLED":
+        return Failure("key", "Google has restricted this account (PUP_LIMITED_DISABLED).")
+    parts = (candidate.get("content") or {}).get("parts") or []
+    calls = [part["functionCall"] for part in parts if "functionCall" in part]
+    counts = body.get("usageMetadata") or {}
+    return Reply(
+        text="".join([part.get("text", "") for part in parts if not part.get("thought")]),
+        finish="blocked" if (body.get("promptFeedback") or {}).get("blockReason") else _FINISH.get(reason, "stop"),
+        usage=_usage(counts) if counts else None,
+        model=body.get("modelVersion"),
+        native=dumps(parts) if calls or any("thoughtSignature" in part for part in parts) else None,
+        tool_calls=tuple(ToolCall(c.get("id", ""), c["name"], dumps(c.get("args", {})).decode()) for c in calls),
+        flex=str(counts.get("serviceTier")).lower() == "flex",
+    )
+
+
+def _usage(counts: Json) -> Usage:
+    thinking = counts.get("thoughtsTokenCount", 0)
+    return Usage(
+        input=counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0),
+        output=counts.get("candidatesTokenCount", 0) + thinking,
+        cache_read=counts.get("cachedContentTokenCount", 0),
+        thinking=thinking,
+    )

@@ -1,0 +1,95 @@
+"""Anthropic's Messages format."""
+
+from orjson import Fragment
+
+from batchkit.jsonio import Json, dumps
+from batchkit.providers.formats.common import arguments, renamed
+from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall, Usage
+
+_FINISH: dict[str | None, Finish] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+_BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
+
+
+def write(request: Request) -> Json:
+    shape = request.shape
+    body: Json = {
+        "model": request.route.model,
+        "max_tokens": shape.cap,
+        "messages": [_message(message) for message in request.messages],
+        **renamed(request, temperature="temperature", top_p="top_p", stop="stop_sequences"),
+    }
+    if request.system:
+        body["system"] = request.system
+    reasoning = shape.params.get("reasoning")
+    if reasoning == "none":
+        body["thinking"] = {"type": "disabled"}
+    elif isinstance(reasoning, int):
+        body["thinking"] = {"type": "enabled", "budget_tokens": reasoning}
+    elif reasoning:
+        body["thinking"] = {"type": "adaptive"}
+        body["output_config"] = {"effort": reasoning}
+    if shape.schema:
+        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": shape.schema}
+    if request.tools:
+        body["tools"] = [
+            {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
+            for tool in request.tools
+        ]
+        if not request.may_call_tools:
+            body["tool_choice"] = {"type": "none"}
+    if request.cache:
+        body["cache_control"] = {"type": "ephemeral", "ttl": "1h"}
+    return body
+
+
+def _message(message: Message) -> Json:
+    if message.native:
+        return {"role": "assistant", "content": Fragment(message.native)}
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.text}
+    if message.role == "tool":
+        pairs = zip(message.tool_calls, message.results, strict=True)
+        results = [{"type": "tool_result", "tool_use_id": call.id, "content": result} for call, result in pairs]
+        return {"role": "user", "content": results}
+    blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    blocks += [{"type": "tool_use", "id": c.id, "name": c.name, "input": arguments(c)} for c in message.tool_calls]
+    return {"role": "assistant", "content": blocks}
+
+
+def read(body: Json) -> Reply:
+    stop = body.get("stop_reason")
+    blocks = [] if stop == "schema_enforcement_failed" else body["content"]
+    reply = Reply(
+        text="".join([block["text"] for block in blocks if block["type"] == "text"]),
+        finish=_FINISH.get(stop, "stop"),
+        usage=_usage(body["usage"]) if body.get("usage") else None,
+        model=body.get("model"),
+        tool_calls=tuple(
+            ToolCall(block["id"], block["name"], dumps(block["input"]).decode())
+            for block in blocks
+            if block["type"] == "tool_use"
+        ),
+    )
+    if any(block["type"] != "text" for block in blocks):
+        # Anthropic produces blank text blocks, and rejects them when they come back.
+        reply.native = dumps([block for block in blocks if block["type"] != "text" or block["text"].strip()])
+    if stop == "refusal" and not blocks:
+        reply.billed = (body.get("stop_details") or {}).get("category") in _BILLED_REFUSALS
+    return reply
+
+
+def _usage(usage: Json) -> Usage:
+    read = usage.get("cache_read_input_tokens") or 0
+    written = usage.get("cache_creation_input_tokens") or 0
+    return Usage(
+        input=usage["input_tokens"] + read + written,
+        output=usage["output_tokens"],
+        cache_read=read,
+        cache_write=written,
+        cache_write_1h=(usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0,
+        thinking=(usage.get("output_tokens_details") or {}).get("thinking_tokens") or 0,
+    )

@@ -1,0 +1,81 @@
+"""OpenAI's Responses format."""
+
+from orjson import Fragment
+
+from batchkit.jsonio import Json, dumps
+from batchkit.providers import models
+from batchkit.providers.failures import Failure, classify_line
+from batchkit.providers.formats import chat
+from batchkit.providers.formats.common import TOP_LOGPROBS, first_token, openai_options, renamed
+from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall
+
+
+def write(request: Request) -> Json:
+    shape = request.shape
+    items: list[object] = []
+    for message in request.messages:
+        items += _items(message)
+    body: Json = {
+        "model": request.route.model,
+        "input": items,
+        "max_output_tokens": shape.cap,
+        "store": False,
+        **renamed(request, temperature="temperature", top_p="top_p"),
+        **openai_options(request),
+    }
+    if request.system:
+        body["instructions"] = request.system
+    if "reasoning" in shape.params:
+        body["reasoning"] = {"effort": shape.params["reasoning"]}
+    if models.can_reason(request.route.model):
+        body["include"] = ["reasoning.encrypted_content"]
+    if shape.logprobs:
+        body.setdefault("include", []).append("message.output_text.logprobs")
+        body["top_logprobs"] = TOP_LOGPROBS
+    if shape.schema:
+        body["text"] = {"format": {"type": "json_schema", "name": "verdict", "schema": shape.schema, "strict": True}}
+    if request.tools:
+        body["tools"] = [{"type": "function", "strict": False, **tool} for tool in request.tools]
+        if not request.may_call_tools:
+            body["tool_choice"] = "none"
+    return body
+
+
+def _items(message: Message) -> list[object]:
+    if message.native:
+        return [Fragment(message.native[1:-1])]  # The stored list's items, spliced into this one.
+    if message.role == "tool":
+        pairs = zip(message.tool_calls, message.results, strict=True)
+        return [{"type": "function_call_output", "call_id": call.id, "output": result} for call, result in pairs]
+    items: list[object] = [{"role": message.role, "content": message.text}] if message.text else []
+    for call in message.tool_calls:
+        items.append({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments})
+    return items
+
+
+def read(body: Json) -> Reply | Failure:
+    if body.get("status") == "failed":
+        return classify_line(0, body.get("error"))
+    output = body["output"]
+    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    finish: Finish = "stop"
+    if any(part["type"] == "refusal" for part in parts):
+        finish = "refusal"
+    elif body.get("status") == "incomplete":
+        finish = "blocked" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"
+    # With `store` off, reasoning that carries no encrypted content names an item that OpenAI cannot find.
+    replayed = [item for item in output if item["type"] != "reasoning" or item.get("encrypted_content")]
+    return Reply(
+        text="".join([part.get("text") or part.get("refusal") or "" for part in parts]),
+        finish=finish,
+        usage=chat.usage(body.get("usage"), "input_tokens", "output_tokens"),
+        model=body.get("model"),
+        native=dumps(replayed) if replayed else None,
+        tool_calls=tuple(
+            ToolCall(item["call_id"], item["name"], item["arguments"])
+            for item in output
+            if item["type"] == "function_call"
+        ),
+        logprobs=first_token(parts[0].get("logprobs")) if parts else None,
+        flex=body.get("service_tier") == "flex",
+    )

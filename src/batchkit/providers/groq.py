@@ -1,0 +1,37 @@
+"""Groq: OpenAI's shapes, with its own paging."""
+
+import groq
+import httpx
+
+from batchkit.jsonio import Json
+from batchkit.providers.base import REQUEST_TIMEOUT, Account
+from batchkit.providers.failures import Failure
+from batchkit.providers.file_batches import FileBatches
+from batchkit.providers.types import Reply, Route
+
+
+class Groq(FileBatches):
+    max_calls = 1_000  # Groq advises batches of about this size; larger ones tend to expire.
+    response_type = httpx.Response
+    prefix = "/openai/v1"
+
+    def __init__(self, route: Route, account: Account) -> None:
+        super().__init__(route, account)
+        self.sdk = groq.Groq(
+            api_key=account.key,
+            base_url=account.base_url,
+            max_retries=0,
+            timeout=REQUEST_TIMEOUT,
+            http_client=groq.DefaultHttpxClient(trust_env=not account.loopback),
+        )
+
+    def next_page(self, page: Json) -> Json | None:
+        cursor = (page.get("paging") or {}).get("next_cursor")
+        return {"cursor": cursor} if cursor else None
+
+    def refused(self, failure: Failure, body: object) -> Reply | Failure:
+        """Groq answers 400 when the model writes a malformed tool call or JSON. Asking again would bias the sample."""
+        error = body.get("error", body) if isinstance(body, dict) else None
+        if isinstance(error, dict) and error.get("code") in ("tool_use_failed", "json_validate_failed"):
+            return Reply("", "empty", None)
+        return failure

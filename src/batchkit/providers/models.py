@@ -1,0 +1,176 @@
+"""What each family of models accepts. A model that is not known here is left to its first live call to judge."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from batchkit.jsonio import Json
+from batchkit.providers.types import Route
+
+KEY_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+    "google": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "groq": ("GROQ_API_KEY",),
+}
+PROVIDERS = tuple(KEY_VARIABLES)
+
+_SAMPLING = ("temperature", "top_p")
+_CHAT_ONLY = {"frequency_penalty", "presence_penalty", "logit_bias", "response_format", "verbosity", "prediction"}
+_UNKNOWN = (0, 0)
+
+
+class Caching(NamedTuple):
+    """A prompt cache that charges for writes, so that using it is a decision."""
+
+    minimum: int  # Tokens.
+    lifetime: float  # Seconds.
+    write: float  # Multiples of the input price.
+    read: float = 0.1
+
+
+@cache
+def _version(family: str, model: str) -> tuple[int, int]:
+    """(4, 6) for claude-sonnet-4-6, (5, 4) for gpt-5.4-mini, (3, 1) for gemini-3.1-pro-preview."""
+    found = re.match(rf"(?:ft:)?{family}-(?:[a-z]+-)?(\d{{1,2}})(?:[.-](\d{{1,2}}))?(?!\d|b)", model)
+    return (int(found[1]), int(found[2] or 0)) if found else _UNKNOWN
+
+
+@cache
+def can_reason(model: str) -> bool:
+    """Whether this is one of OpenAI's reasoning models."""
+    return bool(re.match(r"o\d", model)) or (_version("gpt", model) >= (5, 0) and "chat" not in model)
+
+
+def thinks(provider: str, model: str, params: Json) -> bool:
+    """Whether replies will spend tokens on thinking."""
+    if "reasoning" in params:
+        return params["reasoning"] not in ("none", 0)
+    if provider == "anthropic":
+        return _version("claude", model) >= (5, 0)
+    if provider == "openai":
+        return can_reason(model) and not ((5, 1) <= _version("gpt", model) <= (5, 4) and "pro" not in model)
+    if provider == "google":
+        return _version("gemini", model) >= (2, 5) or model.endswith("-latest")
+    return bool(re.search(r"gpt-oss|qwen3|deepseek-r", model, re.IGNORECASE))
+
+
+def default_cap(provider: str, model: str, params: Json) -> int:
+    """The output cap when the user sets none. Thinking counts against it, so models that think get more."""
+    if isinstance(params.get("reasoning"), int):
+        return int(params["reasoning"]) + 4096
+    if provider not in PROVIDERS:
+        return 8192 if thinks(provider, model, params) else 2048
+    return 16384 if thinks(provider, model, params) else 4096
+
+
+def route(provider: str, model: str, params: Json, *, embedding: bool = False) -> Route:
+    """The API that can carry these parameters."""
+    extra = params.get("extra", {})
+    if embedding:
+        api = "embed" if provider == "google" else "embeddings"
+    elif provider == "anthropic":
+        # The current API version rejects sampling parameters for every model.
+        api = "messages-2023" if {*params, *extra} & {*_SAMPLING, "top_k"} else "messages"
+    elif provider == "google":
+        api = "generate"
+    elif provider == "openai":
+        chat = "seed" in params or "stop" in params or params.get("max_tokens", 16) < 16 or _CHAT_ONLY & set(extra)
+        api = "chat" if chat else "responses"
+    else:
+        api = "chat"
+    return Route(provider, model, api)
+
+
+def gives_logprobs(provider: str, model: str, params: Json) -> bool | None:
+    """None for an endpoint, where only a reply can tell."""
+    if provider not in PROVIDERS:
+        return None
+    return provider == "openai" and not thinks(provider, model, params)
+
+
+def has_structured_output(provider: str, model: str) -> bool:
+    if provider == "anthropic":
+        return _version("claude", model) >= (4, 5)
+    if provider == "groq":
+        return "gpt-oss" in model
+    return provider == "openai" or (provider == "google" and model.startswith("gemini"))
+
+
+def caching(provider: str, model: str) -> Caching | None:
+    if provider == "openai" and _version("gpt", model) >= (5, 6):
+        return Caching(1024, 1800, 1.25)
+    if provider != "anthropic":
+        return None
+    version = _version("claude", model)
+    if "haiku" in model or ("opus" in model and version in ((4, 5), (4, 6))):
+        return Caching(4096, 3600, 2)
+    return Caching(2048 if version == (4, 7) else 1024, 3600, 2)
+
+
+def objections(provider: str, model: str, params: Json, *, tools: bool = False) -> Iterator[tuple[str, str]]:
+    """Each parameter that this model is known to reject or silently ignore, and why."""
+    if provider == "anthropic":
+        yield from _anthropic(model, params)
+    elif provider == "google":
+        yield from _google(model, params)
+    elif isinstance(params.get("reasoning"), int):
+        yield "reasoning", "takes a level such as low or high, not a number of tokens"
+    elif provider == "openai":
+        yield from _openai(model, params, tools)
+    elif provider == "groq" and "gpt-oss" in model and params.get("reasoning", "low") not in ("low", "medium", "high"):
+        yield "reasoning", "takes low, medium or high"
+
+
+def _anthropic(model: str, params: Json) -> Iterator[tuple[str, str]]:
+    version, reasoning = _version("claude", model), params.get("reasoning")
+    if "seed" in params:
+        yield "seed", "takes no seed"
+    for name in _SAMPLING:
+        if version >= (4, 7) and params.get(name, 1) != 1:
+            yield name, f"rejects any {name} but 1"
+    if version < (4, 7) and params.get("temperature", 1) > 1:
+        yield "temperature", "takes a temperature from 0 to 1"
+    elif version < (4, 7) and params.get("temperature", 1) != 1 and thinks("anthropic", model, params):
+        yield "temperature", "rejects a temperature while it thinks"
+    if isinstance(reasoning, int):
+        if version >= (4, 7):
+            yield "reasoning", "takes a level (low, medium, high, xhigh, max), not a number of tokens"
+        elif not 1024 <= reasoning < params.get("max_tokens", reasoning + 1):
+            yield "reasoning", "needs a thinking budget of at least 1024 tokens, and less than max_tokens"
+    elif reasoning not in (None, "none") and _UNKNOWN < version < (4, 6):
+        yield "reasoning", "takes a thinking budget in tokens, such as 2048, not a level"
+    elif reasoning == "minimal":
+        yield "reasoning", "has no minimal level"
+
+
+def _openai(model: str, params: Json, tools: bool) -> Iterator[tuple[str, str]]:
+    version, thinking = _version("gpt", model), thinks("openai", model, params)
+    always = can_reason(model) and (version <= (5, 0) or "astra" in model)
+    if "reasoning" in params and _UNKNOWN < version < (5, 0):
+        yield "reasoning", "is not a reasoning model"
+    elif params.get("reasoning") == "none" and always:
+        yield "reasoning", "cannot switch reasoning off"
+    for name in _SAMPLING:
+        if name in params and thinking:
+            yield name, f"rejects {name}" + ("" if always else " unless `reasoning: none` is set")
+    if tools and thinking and route("openai", model, params).api == "chat":
+        yield "reasoning", "rejects tools with reasoning on the Chat API, which `seed` and `stop` need"
+
+
+def _google(model: str, params: Json) -> Iterator[tuple[str, str]]:
+    version, reasoning = _version("gemini", model), params.get("reasoning")
+    for name in _SAMPLING:
+        if name in params and (version >= (3, 6) or (version == (3, 5) and "lite" in model)):
+            yield name, f"silently ignores {name}"
+    if reasoning is None:
+        return
+    if version >= (3, 0) and reasoning in ("none", 0):
+        yield "reasoning", "cannot switch thinking off"
+    elif reasoning in ("xhigh", "max") or (version >= (4, 0) and isinstance(reasoning, int)):
+        yield "reasoning", "takes low, medium or high"
+    elif reasoning == "minimal" and ("pro" in model or "neon" in model or version in ((3, 7), (3, 8))):
+        yield "reasoning", "has no minimal level"
+    elif _UNKNOWN < version < (3, 0) and reasoning != "none" and isinstance(reasoning, str):
+        yield "reasoning", "takes a thinking budget in tokens, not a level"

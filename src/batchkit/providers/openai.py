@@ -1,0 +1,41 @@
+"""OpenAI, and any server that speaks its API."""
+
+import os
+
+import httpx2
+import openai
+
+from batchkit.jsonio import Json
+from batchkit.providers.base import REQUEST_TIMEOUT, Account
+from batchkit.providers.file_batches import FileBatches
+from batchkit.providers.types import Route
+
+
+class Compatible(FileBatches):
+    response_type = httpx2.Response
+
+    def __init__(self, route: Route, account: Account) -> None:
+        super().__init__(route, account)
+        self.sdk = openai.OpenAI(
+            api_key=account.key or "none",  # Left empty, the SDK would send OPENAI_API_KEY.
+            base_url=account.base_url,
+            max_retries=0,
+            timeout=REQUEST_TIMEOUT,
+            default_headers=self.headers(),
+            http_client=openai.DefaultHttpxClient(trust_env=not account.loopback),
+        )
+
+    def headers(self) -> Json:
+        """Withhold what the SDK takes from the environment, which is meant for OpenAI alone."""
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")]
+        withheld = [name for name in custom if name and name.lower() != "authorization"]
+        omitted = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *withheld], openai.omit)
+        return {**omitted, "Authorization": f"Bearer {self.account.key or 'none'}"}
+
+    def next_page(self, page: Json) -> Json | None:
+        return {"after": page["data"][-1]["id"], "limit": 100} if page.get("has_more") and page["data"] else None
+
+
+class OpenAI(Compatible):
+    def headers(self) -> Json:
+        return {}

@@ -1,0 +1,101 @@
+"""Plain data that passes between the engine and the providers."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from batchkit.jsonio import Json
+
+Finish = Literal["stop", "length", "refusal", "blocked", "empty"]
+Tier = Literal["batch", "standard", "flex"]
+
+
+class Route(NamedTuple):
+    """Where calls go. Calls on one route may share a batch."""
+
+    provider: str  # One of the built-in four, or the name of one of the grid's endpoints.
+    model: str
+    api: str  # A key of formats.FORMATS.
+
+
+class ToolCall(NamedTuple):
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, which may not parse.
+
+
+class Message(NamedTuple):
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    native: bytes | None = None  # The reply in this route's own form, where text alone would lose something.
+    tool_calls: tuple[ToolCall, ...] = ()  # Those made, or for a tool message those answered.
+    results: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Everything in a request but its text. A provider that accepts one call of a shape accepts them all."""
+
+    cap: int
+    params: Json = field(default_factory=dict)
+    schema: Json | None = None
+    logprobs: bool = False
+    tools: bool = False
+
+
+@dataclass(slots=True)
+class Request:
+    route: Route
+    shape: Shape
+    messages: list[Message]
+    system: str = ""
+    tools: list[Json] | None = None
+    may_call_tools: bool = False
+    seed: int | None = None
+    cache: bool | None = None  # None where the model gives no choice.
+    flex: bool = False
+
+
+class Usage(NamedTuple):
+    """Tokens, counted one way for all providers: input includes cache traffic, and output includes thinking."""
+
+    input: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0  # The part of cache_write that lives for an hour.
+    thinking: int = 0
+
+
+@dataclass(slots=True)
+class Reply:
+    text: str
+    finish: Finish
+    usage: Usage | None
+    model: str | None = None
+    native: bytes | None = None  # What to replay, or for an embedding its float32 values.
+    tool_calls: tuple[ToolCall, ...] = ()
+    logprobs: list[tuple[str, float]] | None = None  # The alternatives for the first token.
+    billed: bool = True
+    flex: bool = False
+
+    def __post_init__(self) -> None:
+        if self.finish == "stop" and not (self.text.strip() or self.tool_calls):
+            self.finish = "empty"
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A batch as its provider reports it."""
+
+    id: str
+    ended: bool
+    created_at: float | None = None
+    ended_at: float | None = None
+    label: str | None = None
+    size: int | None = None
+    finished: int | None = None  # Lines with an outcome so far; None where the provider shows no progress.
+    succeeded: int | None = None
+    ending: Literal["completed", "failed", "expired", "cancelled"] = "completed"
+    files: tuple[str, ...] = ()
+    inline: tuple[Json, ...] = ()
+    errors: tuple[Json, ...] = ()  # Why the whole batch failed.

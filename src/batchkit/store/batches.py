@@ -1,0 +1,53 @@
+"""Batches and their attempts. A live call is a batch of one, so that it is reserved and recovered the same way.
+
+preparing -> creating -> running -> closed
+                '-> unknown -^         (live -> closed)
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import delete, insert, select, text
+
+from batchkit.store import tables
+from batchkit.store.studies import change
+from batchkit.store.tables import attempts, batches, lanes
+from batchkit.store.transaction import Row, Tx
+
+BOUGHT = ("ok", "duplicate")  # The outcomes of an attempt that brought a reply.
+
+
+def add(tx: Tx, **values: Any) -> Row:
+    return tx.one(insert(batches).values(created_at=tx.now, **values).returning(batches))
+
+
+def move(tx: Tx, batch_id: int, old: Collection[str], new: str, **values: Any) -> bool:
+    return change(tx, batches, batch_id, batches.c.state.in_(old), state=new, **values)
+
+
+def open_in(tx: Tx, study_id: int, lane_id: int | None = None) -> Sequence[Row]:
+    narrowed = [] if lane_id is None else [batches.c.lane_id == lane_id]
+    rows = tx.all(select(batches).where(batches.c.study_id == study_id, text(tables.OPEN), *narrowed))
+    return sorted(rows, key=lambda batch: batch.id)
+
+
+def queued_at(tx: Tx, provider: str, except_id: int) -> bool:
+    """Whether any study has another batch that takes up room in this provider's queue."""
+    query = select(batches.c.id).join(lanes).where(text(tables.OPEN), batches.c.problem.is_(None))
+    return tx.one(query.where(lanes.c.provider == provider, batches.c.id != except_id).limit(1)) is not None
+
+
+def ours(tx: Tx, remote_ids: Collection[str]) -> set[str]:
+    return set(tx.run(select(batches.c.remote_id).where(batches.c.remote_id.in_(remote_ids))).scalars())
+
+
+def outcomes(tx: Tx, batch_id: int, call_ids: Collection[int]) -> dict[int, str]:
+    """The outcomes that this batch already has for these calls."""
+    query = select(attempts.c.call_id, attempts.c.outcome).where(attempts.c.batch_id == batch_id)
+    return {row[0]: row[1] for row in tx.all(query.where(tx.among(attempts.c.call_id, call_ids)))} if call_ids else {}
+
+
+def forget_failure(tx: Tx, batch_id: int, call_id: int) -> None:
+    """An attempt that was given up for lost has brought its reply after all."""
+    mine = (attempts.c.batch_id == batch_id, attempts.c.call_id == call_id)
+    tx.run(delete(attempts).where(*mine, attempts.c.outcome.not_in(BOUGHT)))

@@ -1,0 +1,126 @@
+"""What was said in a call: the user's text and each step of the reply."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sqlalchemy import null, select
+
+from batchkit.jsonio import Json
+from batchkit.providers.types import ToolCall
+from batchkit.store import calls, ids
+from batchkit.store.calls import StoredNode, StoredPrompt
+from batchkit.store.tables import renders, replies
+from batchkit.store.transaction import Tx
+
+TOOL_STEP = "tool"  # The finish of a step whose tool calls were answered, and that the turn went on from.
+
+
+class Step(NamedTuple):
+    call_id: int
+    step: int
+    finish: str
+    tokens: int  # The most that sending it back can count as input.
+    cached: int  # The tokens of its prompt that it left in the provider's cache.
+    detail: Json | None
+    text: str
+    native: bytes | None
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tuple(ToolCall(*call) for call in self.detail.get("tool_calls", ())) if self.detail else ()
+
+
+class Exchange(NamedTuple):
+    node: StoredNode
+    prompt: StoredPrompt
+    user: str
+    steps: list[Step]
+
+    @property
+    def answered(self) -> bool:
+        return bool(self.steps) and self.steps[-1].finish != TOOL_STEP
+
+    @property
+    def reply(self) -> str:
+        """All that a turn said, around any tool calls; or a judge's last answer."""
+        if len(self.steps) == 1 or self.node.kind != "turn":
+            return self.steps[-1].text
+        return "\n\n".join(step.text for step in self.steps if step.text)
+
+    @property
+    def finish(self) -> str:
+        return self.steps[-1].finish
+
+    @property
+    def logprobs(self) -> list[tuple[str, float]] | None:
+        return (self.steps[-1].detail or {}).get("logprobs")
+
+
+class Exchanges:
+    """Some calls, read in bulk; with `history`, also every turn before them. `native` adds what is replayed."""
+
+    def __init__(self, tx: Tx, call_ids: Collection[int], *, history: bool = False, native: bool = False) -> None:
+        node_ids = {ids.node_of(call_id) for call_id in call_ids}
+        self.nodes = calls.with_ancestors(tx, node_ids) if history else calls.nodes_by_id(tx, node_ids)
+        used = {number for node in self.nodes.values() for number in (node.prompt_id, node.preamble_id) if number}
+        self.prompts = calls.prompts_by_id(tx, used)
+        self._lines: dict[int, list[int]] = {}
+        wanted = {earlier for call_id in call_ids for earlier in self.line(call_id)} if history else call_ids
+        self._steps: dict[int, list[Step]] = {}
+        self._rendered: dict[int, str] = {}
+        if not wanted:
+            return
+        chosen = [*(replies.c[name] for name in Step._fields[:-1]), replies.c.native if native else null()]
+        for row in tx.all(select(*chosen).where(tx.among(replies.c.call_id, wanted))):
+            self._steps.setdefault(row[0], []).append(Step._make(row))
+        if any("user" in prompt.detail for prompt in self.prompts.values()):
+            self._rendered = {
+                row[0]: row[1] for row in tx.all(select(renders).where(tx.among(renders.c.call_id, wanted)))
+            }
+
+    def line(self, call_id: int) -> list[int]:
+        """The calls of a conversation, from its first to this one."""
+        node_id = ids.node_of(call_id)
+        if node_id not in self._lines:
+            line, at = [], self.nodes.get(node_id)
+            while at:
+                line.append(ids.call(at.id, 0))
+                at = self.nodes.get(at.parent_id or 0)
+            self._lines[node_id] = line[::-1]
+        replicate = ids.replicate_of(call_id)
+        return [first + replicate for first in self._lines[node_id]]
+
+    def __getitem__(self, call_id: int) -> Exchange:
+        node = self.nodes[ids.node_of(call_id)]
+        prompt, steps = self.prompts[node.prompt_id], self._steps.get(call_id, [])
+        if len(steps) > 1:
+            steps.sort(key=lambda step: step.step)
+        return Exchange(node, prompt, self._rendered.get(call_id, prompt.text), steps)
+
+    def preamble(self, node: StoredNode) -> StoredPrompt:
+        """The system prompt, and in its detail the tools."""
+        return self.prompts[node.preamble_id] if node.preamble_id else StoredPrompt("", {})
+
+    def tool_result(self, node: StoredNode, call: ToolCall) -> str:
+        results = {tool["name"]: tool["result"] for tool in self.preamble(node).detail.get("tools", ())}
+        return str(results.get(call.name, f"Error: there is no tool named {call.name}."))
+
+    def messages(self, call_id: int) -> Iterator[tuple[str, str]]:
+        """One call as a reader sees it: (role, text), with roles user, assistant, tool call and tool result."""
+        exchange = self[call_id]
+        yield "user", exchange.user
+        if scripted := exchange.prompt.detail.get("call"):
+            yield "tool call", f"{scripted['name']}({scripted['arguments']})"
+            yield "tool result", scripted["result"]
+        for step in exchange.steps:
+            if step.text or step.finish != TOOL_STEP:
+                yield "assistant", step.text
+            for call in step.tool_calls if step.finish == TOOL_STEP else ():
+                yield "tool call", f"{call.name}({call.arguments})"
+                yield "tool result", self.tool_result(exchange.node, call)
+
+    def transcript(self, call_id: int) -> str:
+        """A conversation as a judge reads it, up to this call. Needs `history`."""
+        system = self.preamble(self[call_id].node).text
+        said = [message for earlier in self.line(call_id) if self[earlier].steps for message in self.messages(earlier)]
+        return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in [("system", system)] * bool(system) + said)

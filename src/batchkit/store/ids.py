@@ -1,0 +1,44 @@
+"""Ids that carry their owners, so that a call's relatives are found by arithmetic and a study is one range."""
+
+_REPLICATE_BITS = 20
+_SERIAL_BITS = 26
+
+
+def first(study_id: int) -> int:
+    """A study's nodes, prompts and cells are each numbered from here."""
+    return study_id << _SERIAL_BITS
+
+
+def serials(study_id: int) -> tuple[int, int]:
+    return first(study_id), first(study_id + 1) - 1
+
+
+def call(node_id: int, replicate: int) -> int:
+    return node_id << _REPLICATE_BITS | replicate
+
+
+def calls(study_id: int) -> tuple[int, int]:
+    return call(first(study_id), 0), call(first(study_id + 1), 0) - 1
+
+
+def node_of(call_id: int) -> int:
+    return call_id >> _REPLICATE_BITS
+
+
+def replicate_of(call_id: int) -> int:
+    return call_id & (1 << _REPLICATE_BITS) - 1
+
+
+def beside(call_id: int, node_id: int) -> int:
+    """The call of another node in the same replicate."""
+    return node_id << _REPLICATE_BITS | call_id & (1 << _REPLICATE_BITS) - 1
+
+
+def rank(replicate: int, shuffle: int) -> int:
+    """Calls are sent replicate by replicate, and within one in a shuffled order of cells."""
+    return replicate << _REPLICATE_BITS | shuffle & (1 << _REPLICATE_BITS) - 1
+
+
+def shown(call_id: int) -> str:
+    """A call's name within its study, short enough to survive a spreadsheet."""
+    return f"n{node_of(call_id) & (1 << _SERIAL_BITS) - 1}-{replicate_of(call_id)}"

@@ -1,0 +1,8 @@
+"""Alembic's entry point. The store passes the connection, on which it already holds the migration lock."""
+
+from alembic import context
+
+from batchkit.store.database import VERSION_TABLE
+
+context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.run_migrations()

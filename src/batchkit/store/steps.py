@@ -1,0 +1,97 @@
+"""Steps: the units of work, when each is due, and who holds it."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, and_, case, delete, or_, select, update
+
+from batchkit.store import studies
+from batchkit.store.tables import steps
+from batchkit.store.transaction import Row, Tx
+
+Kind = Literal["send", "check", "review"]  # Of a lane, a batch and a study.
+ANYONE = "any"
+SIMULATOR = "simulator"
+
+
+class Lease(NamedTuple):
+    id: int
+    study_id: int
+    kind: Kind
+    target: int
+    token: int
+
+
+def needs(study: Row, lane: Row) -> str:
+    """What a process must have to run a lane's steps: a provider's key, an endpoint's, or a simulator."""
+    if study.simulated:
+        return SIMULATOR
+    if lane.endpoint is None:
+        return str(lane.provider)
+    return f"endpoint.{lane.endpoint['api_key_env']}" if lane.endpoint["api_key_env"] else ANYONE
+
+
+def _earlier(at: float) -> ColumnElement[Any]:
+    return case((steps.c.due_at < at, steps.c.due_at), else_=at)
+
+
+def wake(tx: Tx, study_id: int, kind: Kind, target: int, needs: str, at: float | None = None) -> None:
+    """Make a step due by `at`. If it is running, it runs again afterwards."""
+    at = tx.now if at is None else at
+    insert = tx.upsert(steps).values(study_id=study_id, kind=kind, target=target, needs=needs, due_at=at)
+    changes = {"due_at": _earlier(at), "needs": needs, "stuck": False}
+    tx.run(insert.on_conflict_do_update(index_elements=["kind", "target"], set_=changes))
+
+
+def wake_lanes(tx: Tx, study: Row, at: float | None = None) -> bool:
+    """Wake each lane that has calls to send. Returns whether any has, or any call is in flight."""
+    counts = studies.counts(tx, study.id)
+    ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"}
+    for lane in studies.lanes_of(tx, study.id) if ready and not study.cancelled else ():
+        if lane.id in ready and not lane.paused:
+            wake(tx, study.id, "send", lane.id, needs(study, lane), max(at or tx.now, lane.not_before))
+    return any(state in ("ready", "sent") for _, _, state, _ in counts)
+
+
+def is_due(now: float) -> ColumnElement[bool]:
+    return or_(and_(steps.c.owner.is_(None), steps.c.due_at <= now), steps.c.lease_until < now)
+
+
+def pending(tx: Tx, study_ids: Collection[int] | None = None) -> Sequence[Row]:
+    """Steps that are running or will be due, each with `due`, which says whether it can be claimed now."""
+    query = select(steps, is_due(tx.now).label("due")).where(steps.c.owner.is_not(None) | steps.c.due_at.is_not(None))
+    if study_ids is not None:
+        query = query.where(steps.c.study_id.in_(study_ids))
+    return tx.all(query.order_by(steps.c.due_at, steps.c.id))
+
+
+def claim(tx: Tx, step_id: int, owner: str, seconds: float) -> Lease | None:
+    taken = {"owner": owner, "token": steps.c.token + 1, "lease_until": tx.now + seconds}
+    query = update(steps).where(steps.c.id == step_id, is_due(tx.now)).values(**taken, due_at=None, queued_at=None)
+    row = tx.one(query.returning(*(steps.c[name] for name in Lease._fields)))
+    return Lease(*row) if row else None
+
+
+def _held(lease: Lease) -> ColumnElement[bool]:
+    return and_(steps.c.id == lease.id, steps.c.token == lease.token, steps.c.owner.is_not(None))
+
+
+def holds(tx: Tx, lease: Lease) -> bool:
+    return tx.one(select(steps.c.id).where(_held(lease))) is not None
+
+
+def renew(tx: Tx, lease: Lease, seconds: float) -> None:
+    tx.run(update(steps).where(_held(lease)).values(lease_until=tx.now + seconds))
+
+
+def release(tx: Tx, lease: Lease, due_at: float | None, *, stuck: bool = False) -> None:
+    """With no `due_at` the step sleeps until it is woken. A stuck step waits for a person, though it keeps trying."""
+    if due_at is None and lease.kind == "check":
+        tx.run(delete(steps).where(_held(lease), steps.c.due_at.is_(None)))
+    again = {} if due_at is None else {"due_at": _earlier(due_at)}
+    tx.run(update(steps).where(_held(lease)).values(owner=None, lease_until=None, stuck=stuck, **again))
+
+
+def expire(tx: Tx, owner: str) -> None:
+    """End the leases of a process that is known to be dead."""
+    tx.run(update(steps).where(steps.c.owner == owner).values(lease_until=0))

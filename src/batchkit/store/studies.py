@@ -1,0 +1,104 @@
+"""Studies, their revisions, lanes and shapes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, func, select, text, update
+
+from batchkit.errors import InputError
+from batchkit.jsonio import Json
+from batchkit.store import tables
+from batchkit.store.tables import batches, lanes, revisions, shapes, studies, tallies
+from batchkit.store.transaction import Row, Tx
+from batchkit.suggestions import suggest
+
+SIMULATED = ".simulated"
+ANSWERED = ("done", "silent")  # A silent call was answered with no text to continue from.
+UNFINISHED = ("waiting", "ready", "sent")
+
+
+def get(tx: Tx, table: Table, row_id: int) -> Row:
+    return tx.one(select(table).where(table.c.id == row_id))
+
+
+def change(tx: Tx, table: Table, row_id: int, *guards: ColumnElement[bool], **values: Any) -> bool:
+    """Update one row if the guards hold, and say whether they did."""
+    return tx.run(update(table).where(table.c.id == row_id, *guards).values(values)).rowcount == 1
+
+
+def add(tx: Tx, table: Table, row_id: int, **amounts: float) -> None:
+    if values := {name: table.c[name] + amount for name, amount in amounts.items() if amount}:
+        change(tx, table, row_id, **values)
+
+
+def every(tx: Tx) -> Sequence[Row]:
+    return tx.all(select(studies).where(studies.c.revision > 0).order_by(studies.c.id))
+
+
+def find(tx: Tx, name: str) -> Row:
+    """The study of this name, or None."""
+    return tx.one(select(studies).where(studies.c.name == name.replace("\0", ""), studies.c.revision > 0))
+
+
+def named(tx: Tx, name: str) -> Row:
+    if study := find(tx, name):
+        return study
+    names = [study.name for study in every(tx)]
+    hint = f" Did you mean `{name}{SIMULATED}`?" if name + SIMULATED in names else suggest(name, names)
+    raise InputError(f"There is no study `{name}` in this store.{hint}")
+
+
+def ensure(tx: Tx, name: str) -> int:
+    """The id of the study of this name, which is created if need be."""
+    if (known := tx.scalar(select(studies.c.id).where(studies.c.name == name))) is not None:
+        return int(known)
+    values = {"name": name, "simulated": name.endswith(SIMULATED), "created_at": tx.now}
+    tx.run(tx.upsert(studies).values(values).on_conflict_do_nothing())
+    return ensure(tx, name)
+
+
+def history(tx: Tx, study_id: int) -> Sequence[Row]:
+    """Every revision, oldest first, without the rows of its data files."""
+    columns = [column for column in revisions.c if column.name != "data"]
+    return tx.all(select(*columns).where(revisions.c.study_id == study_id).order_by(revisions.c.number))
+
+
+def revision(tx: Tx, study: Row, number: int | None, *columns: str) -> Row:
+    """Those columns of a revision, by default the latest."""
+    number = study.revision if number is None else number
+    if not 1 <= number <= study.revision:
+        raise InputError(f"{study.name} has revisions 1 to {study.revision}, not {number}.")
+    chosen = (revisions.c[name] for name in ("number", *columns))
+    return tx.one(select(*chosen).where(revisions.c.study_id == study.id, revisions.c.number == number))
+
+
+def lanes_of(tx: Tx, study_id: int) -> Sequence[Row]:
+    return tx.all(select(lanes).where(lanes.c.study_id == study_id).order_by(lanes.c.id))
+
+
+def shapes_of(tx: Tx, study_id: int) -> Sequence[Row]:
+    return tx.all(select(shapes, lanes.c.api).join(lanes).where(lanes.c.study_id == study_id))
+
+
+def change_lanes(tx: Tx, study_id: int, provider: str | None = None, **values: Any) -> None:
+    narrowed = [lanes.c.provider == provider] if provider else []
+    tx.run(update(lanes).where(lanes.c.study_id == study_id, *narrowed).values(values))
+
+
+def counts(tx: Tx, study_id: int) -> Sequence[Row]:
+    """Wanted calls, as (lane_id, turn, state, calls). Calls that are not turns have turn 0."""
+    tx.flush()
+    group = (shapes.c.lane_id, tallies.c.turn, tallies.c.state)
+    joined = tallies.join(shapes, shapes.c.id == tallies.c.shape_id).join(lanes)
+    query = select(*group, func.sum(tallies.c.calls)).select_from(joined)
+    rows = tx.all(query.where(lanes.c.study_id == study_id, tallies.c.calls > 0).group_by(*group))
+    return [(lane_id, turn, state, int(calls)) for lane_id, turn, state, calls in rows]
+
+
+def money(tx: Tx, study_id: int) -> Json:
+    """USD known to be spent, reserved for open batches, and held for closed ones whose bill is unknown."""
+    closed = batches.c.state == "closed"
+    query = select(closed, func.sum(batches.c.reserved_usd)).where(batches.c.study_id == study_id, text(tables.HOLDING))
+    held = {bool(is_closed): total for is_closed, total in tx.all(query.group_by(closed))}
+    spent = tx.scalar(select(func.sum(lanes.c.cost_usd)).where(lanes.c.study_id == study_id))
+    return {"spent": spent or 0.0, "reserved": held.get(False, 0.0), "uncertain": held.get(True, 0.0)}

@@ -1,0 +1,97 @@
+"""A transaction, with the bulk operations that each database does its own way."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Executable,
+    Table,
+    TypeDecorator,
+    any_,
+    cast,
+    func,
+    literal,
+    select,
+)
+from sqlalchemy.dialects import sqlite
+
+from batchkit.jsonio import dumps
+from batchkit.store import tables
+
+Row = Any  # A named tuple of whichever columns were selected.
+
+
+class Tx:
+    def __init__(self, connection: Connection, now: float) -> None:
+        self.connection = connection
+        self.now = now
+        self.postgres = connection.dialect.name == "postgresql"
+        self.tally: Counter[tuple[int, int, str]] = Counter()  # Changes to `tallies`, written just before commit.
+
+    def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def all(self, statement: Executable) -> Sequence[Row]:
+        return self.connection.execute(statement).all()
+
+    def one(self, statement: Executable) -> Row:
+        """The first row, or None."""
+        return self.connection.execute(statement).first()
+
+    def scalar(self, statement: Executable) -> Any:
+        return self.connection.execute(statement).scalar()
+
+    def among(self, column: ColumnElement[Any], ids: Collection[int]) -> ColumnElement[bool]:
+        """`column IN ids`, as one parameter however many they are."""
+        listed = dumps(list(ids)).decode()
+        if self.postgres:
+            return column == any_(cast(literal("{" + listed[1:-1] + "}"), ARRAY(BigInteger)))
+        return column.in_(select(func.json_each(listed).table_valued("value")))
+
+    def upsert(self, table: Table) -> sqlite.Insert:
+        """An INSERT that takes `on_conflict_do_update`, which both dialects spell alike."""
+        if self.postgres:
+            from sqlalchemy.dialects import postgresql
+
+            return postgresql.insert(table)  # type: ignore[return-value]
+        return sqlite.insert(table)
+
+    def insert(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+        """Insert tuples that give the table's first columns in order, without SQLAlchemy's work for each row."""
+        if not rows:
+            return
+        columns = list(table.columns)[: len(rows[0])]
+        if any(isinstance(column.type, TypeDecorator) for column in columns):
+            values: list[Sequence[Any]] = list(zip(*rows, strict=True))
+            for index, column in enumerate(columns):
+                if isinstance(column.type, TypeDecorator):
+                    convert, dialect = column.type.process_bind_param, self.connection.dialect
+                    values[index] = [None if value is None else convert(value, dialect) for value in values[index]]
+            rows = list(zip(*values, strict=True))
+        names = ", ".join(f'"{column.name}"' for column in columns)
+        cursor: Any = self.connection.connection.cursor()
+        if self.postgres:
+            with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
+                spelled = (column.type.compile(self.connection.dialect).lower() for column in columns)
+                copy.set_types(list(spelled))
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            cursor.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})", rows)
+        cursor.close()
+
+    def flush(self) -> None:
+        changes = [
+            {"shape_id": s, "turn": t, "state": state, "calls": n} for (s, t, state), n in self.tally.items() if n
+        ]
+        if changes:
+            insert = self.upsert(tables.tallies)
+            added = {"calls": tables.tallies.c.calls + insert.excluded.calls}
+            self.run(insert.on_conflict_do_update(index_elements=["shape_id", "turn", "state"], set_=added), changes)
+        self.tally.clear()
