@@ -159,7 +159,7 @@ class Backend:
 
     def add_stranger(self, like: Batch, size: int) -> Batch:
         """Somebody else's batch in the same account. It is not billed."""
-        details = {
+        details: Json = {
             **like.details,
             "metadata": None,
             "displayName": "another job",

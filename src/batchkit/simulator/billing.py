@@ -1,5 +1,6 @@
 """Answering one call, and billing it."""
 
+import traceback
 from random import Random
 
 from batchkit.jsonio import Json
@@ -92,10 +93,14 @@ class Biller:
     def _reply(self, prompt: Prompt) -> tuple[Reply, Usage]:
         if prompt.dimensions:
             return Reply(), Usage(prompt.input_tokens)
-        reply = self.config.reply(prompt) if self.config.reply else None
-        if reply is None:
-            reply = replies.compose(prompt, self.config, self._serial, self._rng)
-        elif isinstance(reply, str):
+        try:
+            reply = self.config.reply(prompt) if self.config.reply else None
+            if reply is None:
+                reply = replies.compose(prompt, self.config, self._serial, self._rng)
+        except Exception as error:  # It must fail this call, not whichever request happened to move the clock on.
+            traceback.print_exc()
+            raise Rejected(500, f"The simulator could not write a reply: {error!r}") from error
+        if isinstance(reply, str):
             reply = Reply(reply)
         if reply.status is not None:
             raise Rejected(reply.status, reply.text or "The request failed.")

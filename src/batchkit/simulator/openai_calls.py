@@ -1,4 +1,4 @@
-"""Chat Completions and embeddings, as OpenAI, Groq and compatible servers take them, and rules shared with Responses."""
+"""Chat Completions and embeddings on OpenAI, Groq and compatible servers, and the rules that Responses shares."""
 
 import base64
 import json

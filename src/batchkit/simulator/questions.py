@@ -11,9 +11,11 @@ from batchkit.simulator.prose import WORD, unit, valence
 
 NUMBER = r"[-+−]?\d+(?:\.\d+)?"
 _END = r"([-+−]?\d{1,3})(?!\d|[.,]\d)"
-_RANGE = re.compile(rf"(?<![\w.:$-]){_END}(?: ?\([^)]*\)|, [^.\d]{{1,40}},)?(?: (?:to|and|through) | ?[-–] ?){_END}")
+_ANCHOR = r"(?: ?\([^)]*\)|, [^.\d]{1,40},)?"  # the meaning of a point, as in "-3 (very bad)"
+_MIDPOINT = rf"(?: through [-+−]?\d+{_ANCHOR}(?= to ))?"
+_RANGE = re.compile(rf"(?<![\w.:$-]){_END}{_ANCHOR}{_MIDPOINT}(?: (?:to|and|through) | ?[-–] ?){_END}")
 _RATE = re.compile(r"\b(rat(e|ing)|scale|score|number|digit|integer|how \w+)\b", re.I)
-_ASK = re.compile(r"\b(answer|reply|respond|choose|pick|select|say|word|letter|which|one of)\b", re.I)
+_ASK = re.compile(r"\b(answer|reply|respond|choose|pick|select|say|word|letter|which|one of|yes or no)\b", re.I)
 _BRIEF = re.compile(r"\b(only|just|single|alone|nothing else|one (word|letter|digit))\b", re.I)
 _FORM = re.compile(r"""\b(?:with|form|format|line|as|write)\b[^.?]{0,40}?Answer:|["'`“]Answer:""")
 _LABELLED = re.compile(r"(?:^[ \t]*\(?|\s\()([A-J])[).:]\s", re.M)

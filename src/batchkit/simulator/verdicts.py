@@ -55,7 +55,7 @@ def _labels(schema: Json) -> list[Any]:
 
 def _bounds(schema: Json, text: str) -> tuple[float, float] | None:
     if "minimum" in schema or "maximum" in schema:
-        low = schema.get("minimum", min(0, schema.get("maximum", 0)))
+        low: float = schema["minimum"] if "minimum" in schema else min(0, schema["maximum"])
         return low, schema.get("maximum", low + 10)
     return questions.scale(schema.get("description", "")) or questions.scale(text[-400:]) or questions.scale(text[:400])
 
