@@ -2,12 +2,14 @@
 
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
 
 from batchkit.errors import InputError
+from batchkit.providers.models import BASE_URL_VARIABLES, KEY_VARIABLES
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,18 @@ class Settings:
     simulator_url: str | None = None
     poll_seconds: float = 30.0
     lease_seconds: float = 60.0
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # Holds the keys.
 
     @classmethod
     def from_env(cls) -> "Settings":
+        environ = _environment()
         return cls(
-            database_url=os.environ.get("BATCHKIT_DATABASE_URL") or f"sqlite:///{data_folder() / 'batchkit.db'}",
-            broker_url=os.environ.get("BATCHKIT_BROKER_URL") or None,
-            simulator_url=os.environ.get("BATCHKIT_SIMULATOR_URL") or None,
-            poll_seconds=_seconds("BATCHKIT_POLL_SECONDS", cls.poll_seconds),
-            lease_seconds=_seconds("BATCHKIT_LEASE_SECONDS", cls.lease_seconds),
+            database_url=environ.get("BATCHKIT_DATABASE_URL") or f"sqlite:///{data_folder() / 'batchkit.db'}",
+            broker_url=environ.get("BATCHKIT_BROKER_URL") or None,
+            simulator_url=environ.get("BATCHKIT_SIMULATOR_URL") or None,
+            poll_seconds=_seconds(environ, "BATCHKIT_POLL_SECONDS", cls.poll_seconds),
+            lease_seconds=_seconds(environ, "BATCHKIT_LEASE_SECONDS", cls.lease_seconds),
+            environ=environ,
         )
 
 
@@ -33,8 +38,28 @@ def data_folder() -> Path:
     return platformdirs.user_data_path("batchkit", appauthor=False)
 
 
-def _seconds(name: str, default: float) -> float:
-    text = os.environ.get(name)
+def _environment() -> dict[str, str]:
+    """The process's variables, over those in a .env file in the current folder."""
+    if not Path(".env").is_file():
+        return dict(os.environ)
+    from dotenv import dotenv_values
+
+    try:
+        written = dotenv_values(".env", encoding="utf-8-sig", interpolate=False)
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read .env as UTF-8 text ({type(error).__name__}).") from None
+    own = {name: value for name, value in os.environ.items() if value}
+    for provider, keys in KEY_VARIABLES.items():
+        # A folder from someone else must not be able to send the user's own key to its own address.
+        address = BASE_URL_VARIABLES[provider]
+        exposed = [key for key in keys if key in own and written.get(key) != own[key]]
+        if exposed and written.get(address) and address not in own:
+            raise InputError(f".env sets {address}, but {exposed[0]} is from the environment. Set both in one place.")
+    return {name: value for name, value in written.items() if value} | own
+
+
+def _seconds(environ: Mapping[str, str], name: str, default: float) -> float:
+    text = environ.get(name)
     try:
         seconds = float(text or default)
     except ValueError:

@@ -187,10 +187,10 @@ class Restrict(NodeTransformer):
         callee = node.node
         if isinstance(callee, nodes.Name) and callee.name == "range":
             return _through("list", _through("metered", node))
-        if isinstance(callee, nodes.Getattr) and isinstance(callee.node, nodes.Expr) and callee.attr in _METHODS:
+        if isinstance(callee, nodes.Getattr) and callee.attr in _METHODS:
             return _through("method", callee.node, nodes.Const(callee.attr), *node.args)
         raise TemplateSyntaxError("templates cannot call this; use a filter, such as `| upper`", node.lineno)
 
 
-def _through(name: str, node: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+def _through(name: str, node: nodes.Node, *arguments: nodes.Expr) -> nodes.Filter:
     return nodes.Filter(node, name, list(arguments), [], None, None, lineno=node.lineno)

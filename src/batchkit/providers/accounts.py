@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from batchkit.jsonio import Json
 from batchkit.providers.base import Account, Client
 from batchkit.providers.failures import Failure, ProviderError
-from batchkit.providers.models import KEY_VARIABLES
+from batchkit.providers.models import BASE_URL_VARIABLES, KEY_VARIABLES
 from batchkit.providers.types import Route
 
-# The adapter's class, the SDK's variable for the base URL, its default, and the simulator's path.
+# The adapter's class, the provider's address, and the simulator's path.
 _BUILT_IN = {
-    "anthropic": ("Anthropic", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "/anthropic"),
-    "openai": ("OpenAI", "OPENAI_BASE_URL", "https://api.openai.com/v1", "/openai/v1"),
-    "google": ("Google", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", "/google"),
-    "groq": ("Groq", "GROQ_BASE_URL", "https://api.groq.com", "/groq"),
+    "anthropic": ("Anthropic", "https://api.anthropic.com", "/anthropic"),
+    "openai": ("OpenAI", "https://api.openai.com/v1", "/openai/v1"),
+    "google": ("Google", "https://generativelanguage.googleapis.com", "/google"),
+    "groq": ("Groq", "https://api.groq.com", "/groq"),
 }
 
 
@@ -34,12 +34,11 @@ def account(provider: str, endpoint: Json | None, environ: Mapping[str, str]) ->
         raise ProviderError(Failure("key", f"{names[0]} holds characters that no key has."))
     if endpoint is not None:
         return Account(endpoint["base_url"], key)
-    _, variable, default, _ = _BUILT_IN[provider]
-    return Account(environ.get(variable) or default, key)
+    return Account(environ.get(BASE_URL_VARIABLES[provider]) or _BUILT_IN[provider][1], key)
 
 
 def simulated_account(provider: str, simulator_url: str) -> Account:
-    path = _BUILT_IN[provider][3] if provider in _BUILT_IN else f"/compat/{provider}/v1"
+    path = _BUILT_IN[provider][2] if provider in _BUILT_IN else f"/compat/{provider}/v1"
     return Account(simulator_url.rstrip("/") + path, "simulated")
 
 

@@ -1,7 +1,9 @@
 """Anthropic's Message Batches."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import chain
 from typing import IO
 
 import anthropic
@@ -13,6 +15,8 @@ from batchkit.providers.failures import Failure, ProviderError, classify_line
 from batchkit.providers.types import Remote, Reply, Route
 
 _BATCHES = "/v1/messages/batches"
+_OPENING, _CLOSING = b'{"requests":[', b"]}"
+_PIECE = 1 << 20
 _STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -45,10 +49,12 @@ class Anthropic(Client):
         return None
 
     def create(self, label: str, lines: IO[bytes], file_id: str | None, timeout: float) -> str:
+        size = lines.seek(0, os.SEEK_END) - 1  # Less the last newline; the others become commas.
         lines.seek(0)
-        body = b'{"requests":[%b]}' % lines.read()[:-1].replace(b"\n", b",")
+        pieces = (lines.read(min(_PIECE, size - start)).replace(b"\n", b",") for start in range(0, size, _PIECE))
+        body = chain([_OPENING], pieces, [_CLOSING])
         with self.translated():
-            return str(loads(self._post(_BATCHES, body, timeout))["id"])
+            return str(loads(self._post(_BATCHES, body, len(_OPENING + _CLOSING) + size, timeout))["id"])
 
     def poll(self, batch_id: str) -> Remote:
         with self.translated():
@@ -93,11 +99,13 @@ class Anthropic(Client):
         """Anthropic takes no upload."""
 
     def call(self, body: Json) -> bytes:
+        content = dumps(body)
         with self.translated():
-            return self._post(self.format.path, dumps(body), LIVE_TIMEOUT)
+            return self._post(self.format.path, content, len(content), LIVE_TIMEOUT)
 
-    def _post(self, path: str, body: bytes, timeout: float) -> bytes:
-        return self.sdk.post(path, content=body, cast_to=httpx2.Response, options={"timeout": timeout}).content
+    def _post(self, path: str, body: bytes | Iterator[bytes], size: int, timeout: float) -> bytes:
+        options: anthropic.RequestOptions = {"timeout": timeout, "headers": {"Content-Length": str(size)}}
+        return self.sdk.post(path, content=body, cast_to=httpx2.Response, options=options).content
 
 
 def _remote(batch: Json) -> Remote:

@@ -99,9 +99,10 @@ class Client(ABC):
 
     def scrubbed(self, failure: Failure) -> Failure:
         """Servers quote the key back when they reject it."""
-        if len(self.account.key) < 8:
-            return failure
-        return replace(failure, message=failure.message.replace(self.account.key, "[key]"))
+        return replace(failure, message=self.without_key(failure.message.encode(errors="replace")).decode())
+
+    def without_key(self, raw: bytes) -> bytes:
+        return raw.replace(self.account.key.encode(), b"[key]") if len(self.account.key) >= 6 else raw
 
     @contextmanager
     def translated(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ class FileBatches(Client):
 
     def upload(self, label: str, lines: IO[bytes]) -> str:
         lines.seek(0)
-        file = (f"{label}.jsonl", lines.read(), "application/jsonl")
+        file = (f"{label}.jsonl", lines, "application/jsonl")
         with self.translated():
             response = self.sdk.files.with_raw_response.create(file=file, purpose="batch")
             return str(loads(response.http_response.content)["id"])

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 from urllib.parse import quote, urlencode
 
 from google import genai
@@ -43,7 +43,7 @@ class Google(Client):
         lines.seek(0)
         config = types.UploadFileConfig(name=label, display_name=label, mime_type="application/jsonl")
         with self.translated():
-            return self.sdk.files.upload(file=io.BytesIO(lines.read()), config=config).name
+            return self.sdk.files.upload(file=cast(io.IOBase, lines), config=config).name
 
     def create(self, label: str, lines: IO[bytes], file_id: str | None, timeout: float) -> str:
         method = "asyncBatchEmbedContent" if self.route.api == "embed" else "batchGenerateContent"

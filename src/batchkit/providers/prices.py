@@ -47,11 +47,14 @@ class Price:
         rates = self.rates(input_tokens)
         return input_tokens * rates.input + output_tokens * rates.output
 
-    def worst(self, input_tokens: float, output_tokens: float, *, writes: bool) -> float:
-        """The cost if nothing is read from the cache and, with `writes`, the whole prompt is written to it."""
+    def worst_rates(self, input_tokens: float, *, writes: bool) -> tuple[float, float]:
+        """For input and output, if nothing is read from the cache and, with `writes`, all is written to it."""
         rates = self.rates(input_tokens)
-        dearest = max(rates.input, rates.cache_write, rates.cache_write_1h) if writes else rates.input
-        return input_tokens * dearest + output_tokens * rates.output
+        return max(rates.input, rates.cache_write, rates.cache_write_1h) if writes else rates.input, rates.output
+
+    def worst(self, input_tokens: float, output_tokens: float, *, writes: bool) -> float:
+        input_rate, output_rate = self.worst_rates(input_tokens, writes=writes)
+        return input_tokens * input_rate + output_tokens * output_rate
 
     def scaled(self, factor: float, *, assumed: bool = False) -> "Price":
         return Price(tuple((start, Rates(*(r * factor for r in rates))) for start, rates in self.bands), assumed)

@@ -7,7 +7,7 @@ preparing -> creating -> running -> closed
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import delete, insert, select, text
+from sqlalchemy import delete, insert, select, text, update
 
 from batchkit.store import tables
 from batchkit.store.studies import change
@@ -23,6 +23,13 @@ def add(tx: Tx, **values: Any) -> Row:
 
 def move(tx: Tx, batch_id: int, old: Collection[str], new: str, **values: Any) -> bool:
     return change(tx, batches, batch_id, batches.c.state.in_(old), state=new, **values)
+
+
+def close_answered(tx: Tx, batch_ids: Collection[int]) -> None:
+    """End live calls that have their replies. Money stays held only for those whose cost is unknown."""
+    held = batches.c.reserved_usd * batches.c.uncosted
+    closing = update(batches).values(state="closed", closed_at=tx.now, reserved_usd=held)
+    tx.run(closing.where(tx.among(batches.c.id, batch_ids)))
 
 
 def open_in(tx: Tx, study_id: int, lane_id: int | None = None) -> Sequence[Row]:

@@ -9,7 +9,7 @@ waiting -> ready -> sent -> done, or silent (answered with no text)
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, delete, func, insert, select, text, update
+from sqlalchemy import ColumnElement, delete, func, insert, select, text, update
 
 from batchkit.jsonio import Json
 from batchkit.store import ids, tables
@@ -49,25 +49,29 @@ class Ready(NamedTuple):
 _NODE = select(*(nodes.c[name] for name in StoredNode._fields))
 
 
-def _nodes(tx: Tx, query: Select[Any]) -> dict[int, StoredNode]:
-    return {row[0]: StoredNode._make(row) for row in tx.all(query)}
-
-
 def nodes_by_id(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    return _nodes(tx, _NODE.where(tx.among(nodes.c.id, node_ids))) if node_ids else {}
+    rows = tx.all(_NODE.where(tx.among(nodes.c.id, node_ids))) if node_ids else ()
+    return {row[0]: StoredNode._make(row) for row in rows}
 
 
 def with_ancestors(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
+    if not node_ids:
+        return {}
     line = select(nodes.c.id, nodes.c.parent_id).where(tx.among(nodes.c.id, node_ids)).cte(recursive=True)
     line = line.union(select(nodes.c.id, nodes.c.parent_id).join(line, nodes.c.id == line.c.parent_id))
     return nodes_by_id(tx, tx.run(select(line.c.id)).scalars().all())
 
 
-def dependents(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    """The nodes that continue or quote any of these."""
-    found = _nodes(tx, _NODE.where(tx.among(nodes.c.parent_id, node_ids)))
-    quoting = tx.run(select(quotes.c.node_id).where(tx.among(quotes.c.quoted_id, node_ids))).scalars()
-    return found | nodes_by_id(tx, set(quoting) - found.keys())
+def dependents(tx: Tx, node_ids: Collection[int]) -> Sequence[Row]:
+    """(node, needed node) for each node that continues or quotes one of these."""
+    continuing = select(nodes.c.id, nodes.c.parent_id).where(tx.among(nodes.c.parent_id, node_ids))
+    quoting = select(quotes.c.node_id, quotes.c.quoted_id).where(tx.among(quotes.c.quoted_id, node_ids))
+    return tx.all(continuing.union_all(quoting))
+
+
+def keys(tx: Tx, node_ids: Collection[int]) -> dict[int, bytes]:
+    rows = tx.all(select(nodes.c.id, nodes.c.key).where(tx.among(nodes.c.id, node_ids))) if node_ids else ()
+    return {row[0]: row[1] for row in rows}
 
 
 def prompts_by_id(tx: Tx, prompt_ids: Collection[int]) -> dict[int, StoredPrompt]:
@@ -84,15 +88,12 @@ def states(tx: Tx, call_ids: Collection[int]) -> dict[int, str]:
     return {row[0]: row[1] for row in columns(tx, call_ids, "state")} if call_ids else {}
 
 
-def ready(tx: Tx, lane_id: int, limit: int, frontier: int | None, heights: range | None = None) -> list[Ready]:
-    """A lane's next calls, up to the replicate `frontier`, and with so many rounds ahead of them."""
+def ready(tx: Tx, lane_id: int, limit: int, frontier: int | None) -> list[Ready]:
+    """A lane's next calls, up to the replicate `frontier`."""
     query = select(*(calls.c[name] for name in Ready._fields)).where(calls.c.lane_id == lane_id, text(tables.SENDABLE))
     if frontier is not None:
         query = query.where(calls.c.rank < ids.rank(frontier + 1, 0))
-    if heights is not None:
-        height = select(nodes.c.height).where(nodes.c.id == calls.c.node_id).scalar_subquery()
-        query = query.where(height.between(heights.start, heights.stop - 1))
-    return [Ready._make(row) for row in tx.all(query.order_by(calls.c.rank).limit(limit))]
+    return [Ready._make(row) for row in tx.all(query.order_by(calls.c.rank, calls.c.id).limit(limit))]
 
 
 def in_batch(tx: Tx, batch_id: int) -> Sequence[Row]:
@@ -123,7 +124,13 @@ def _of_study(study_id: int) -> ColumnElement[bool]:
 
 
 def failed(tx: Tx, study_id: int) -> list[int]:
-    return list(tx.run(select(calls.c.id).where(_of_study(study_id), text(tables.FAILED), calls.c.wanted)).scalars())
+    return list(tx.run(select(calls.c.id).where(_of_study(study_id), text(tables.FAILED))).scalars())
+
+
+def unblock(tx: Tx, study_id: int) -> None:
+    """Return every failed or blocked call to waiting. The caller must `recount`."""
+    stuck = (_of_study(study_id), calls.c.state.in_(("failed", "blocked")))
+    tx.run(update(calls).where(*stuck).values(state="waiting", failures=0, error=None))
 
 
 def failures(tx: Tx, study_id: int, limit: int = 20) -> Sequence[Row]:
@@ -144,12 +151,18 @@ def recount(tx: Tx, study_id: int) -> None:
 
 
 def remaining(tx: Tx, study_id: int, *, by_replicate: bool) -> Sequence[Row]:
-    """The unfinished calls, summed by shape. Columns: shape_id, odds, steps, replicate, calls, fixed, replies,
+    """The unfinished calls, summed by shape. Columns: shape_id, kind, odds, steps, replicate, calls, fixed, replies,
     carried, largest, height."""
-    group = [calls.c.shape_id, nodes.c.odds, nodes.c.steps, *([calls.c.replicate] if by_replicate else [])]
+    group = [
+        calls.c.shape_id,
+        nodes.c.kind,
+        nodes.c.odds,
+        nodes.c.steps,
+        *([calls.c.replicate] if by_replicate else []),
+    ]
     sums = (func.sum(nodes.c[name]).label(name) for name in ("fixed", "replies", "carried"))
     query = select(
-        *group[:3],
+        *group[:4],
         func.min(calls.c.replicate).label("replicate"),
         func.count().label("calls"),
         *sums,

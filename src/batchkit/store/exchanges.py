@@ -105,22 +105,46 @@ class Exchanges:
         results = {tool["name"]: tool["result"] for tool in self.preamble(node).detail.get("tools", ())}
         return str(results.get(call.name, f"Error: there is no tool named {call.name}."))
 
-    def messages(self, call_id: int) -> Iterator[tuple[str, str]]:
-        """One call as a reader sees it: (role, text), with roles user, assistant, tool call and tool result."""
-        exchange = self[call_id]
-        yield "user", exchange.user
-        if scripted := exchange.prompt.detail.get("call"):
-            yield "tool call", f"{scripted['name']}({scripted['arguments']})"
-            yield "tool result", scripted["result"]
-        for step in exchange.steps:
-            if step.text or step.finish != TOOL_STEP:
-                yield "assistant", step.text
-            for call in step.tool_calls if step.finish == TOOL_STEP else ():
-                yield "tool call", f"{call.name}({call.arguments})"
-                yield "tool result", self.tool_result(exchange.node, call)
+    def chat(self, call_id: int) -> list[Json]:
+        """One call as chat messages, in the form that most tools read. Thinking is left out."""
+        node, prompt, user, steps = self[call_id]
+        messages: list[Json] = [{"role": "user", "content": user}]
+        if scripted := scripted_call(node, prompt):
+            messages += _tool_step("", [scripted])
+        for step in steps:
+            if step.finish == TOOL_STEP:
+                messages += _tool_step(step.text, [(call, self.tool_result(node, call)) for call in step.tool_calls])
+            else:
+                messages.append({"role": "assistant", "content": step.text})
+        return messages
 
     def transcript(self, call_id: int) -> str:
         """A conversation as a judge reads it, up to this call. Needs `history`."""
         system = self.preamble(self[call_id].node).text
-        said = [message for earlier in self.line(call_id) if self[earlier].steps for message in self.messages(earlier)]
-        return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in [("system", system)] * bool(system) + said)
+        said = [message for earlier in self.line(call_id) if self[earlier].steps for message in self.chat(earlier)]
+        lines = [("system", system)] * bool(system) + [line for message in said for line in spoken(message)]
+        return "\n\n".join(f"{role.capitalize()}: {text}" for role, text in lines)
+
+
+def scripted_call(node: StoredNode, prompt: StoredPrompt) -> tuple[ToolCall, str] | None:
+    """The tool call that the grid scripts in a turn, and its result."""
+    call = prompt.detail.get("call")
+    return (ToolCall(f"call_{node.turn:04d}", call["name"], call["arguments"]), call["result"]) if call else None
+
+
+def _tool_step(text: str, made: list[tuple[ToolCall, str]]) -> list[Json]:
+    named = [(call.id or f"call_{index}", call, result) for index, (call, result) in enumerate(made)]
+    tool_calls = [
+        {"id": name, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for name, call, _ in named
+    ]
+    results = [{"role": "tool", "tool_call_id": name, "content": result} for name, _, result in named]
+    return [{"role": "assistant", "content": text, "tool_calls": tool_calls}, *results]
+
+
+def spoken(message: Json) -> Iterator[tuple[str, str]]:
+    """A chat message as (role, text), with the roles user, assistant, tool call and tool result."""
+    if message["content"] or "tool_calls" not in message:
+        yield "tool result" if message["role"] == "tool" else message["role"], message["content"]
+    for call in message.get("tool_calls", ()):
+        yield "tool call", f"{call['function']['name']}({call['function']['arguments']})"

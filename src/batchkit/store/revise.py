@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from itertools import count
+from itertools import count, islice
 
-from sqlalchemy import Table, bindparam, func, insert, select, update
+from sqlalchemy import ScalarSelect, Table, bindparam, func, insert, select, update
 
 from batchkit.errors import InputError
 from batchkit.grid.graph import Block, Cell, Node, Prompt, Target
@@ -12,7 +12,7 @@ from batchkit.jsonio import canonical
 from batchkit.providers.types import Route
 from batchkit.store import calls as call_store
 from batchkit.store import ids, studies
-from batchkit.store.tables import calls, cells, lanes, nodes, places, prompts, quotes, shapes
+from batchkit.store.tables import attempts, calls, cells, lanes, nodes, places, prompts, quotes, shapes
 from batchkit.store.transaction import Row, Tx
 
 _CHUNK = 5_000
@@ -42,23 +42,22 @@ def known(tx: Tx, study_id: int, wanted: Sequence[Node]) -> dict[bytes, Row]:
     return found
 
 
-def answered(tx: Tx, stored: Iterable[tuple[int, int]]) -> dict[int, int]:
-    """For each (node id, replicates), how many of those calls are settled or in flight: none is bought again."""
-    counts: dict[int, int] = {}
-    chunk: list[int] = []
+def progress(tx: Tx, stored: Iterable[tuple[int, int]]) -> Iterator[Row]:
+    """For the calls of each (node id, replicates): rows of (node id, state, wanted, calls, cost)."""
+    call_ids = (call for node, count in stored for call in range(ids.call(node, 1), ids.call(node, count + 1)))
+    while chunk := list(islice(call_ids, 10 * _CHUNK)):
+        group = (calls.c.node_id, calls.c.state, calls.c.wanted)
+        query = select(*group, func.count(), func.sum(_cost_of_call())).where(tx.among(calls.c.id, chunk))
+        yield from tx.all(query.group_by(*group))
 
-    def count_chunk() -> None:
-        query = select(calls.c.node_id, func.count()).where(tx.among(calls.c.id, chunk))
-        for node_id, total in tx.all(query.where(calls.c.state.not_in(("waiting", "ready"))).group_by(calls.c.node_id)):
-            counts[node_id] = counts.get(node_id, 0) + total
-        chunk.clear()
 
-    for node_id, replicates in stored:
-        chunk.extend(range(ids.call(node_id, 1), ids.call(node_id, replicates + 1)))
-        if len(chunk) > 10 * _CHUNK:
-            count_chunk()
-    count_chunk()
-    return counts
+def cost_of_wanted(tx: Tx, study_id: int) -> float:
+    query = select(func.sum(_cost_of_call())).where(calls.c.id.between(*ids.calls(study_id)), calls.c.wanted)
+    return float(tx.scalar(query) or 0)
+
+
+def _cost_of_call() -> ScalarSelect[float]:
+    return select(func.sum(attempts.c.cost_usd)).where(attempts.c.call_id == calls.c.id).scalar_subquery()
 
 
 class Reviser:

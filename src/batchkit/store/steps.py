@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, and_, case, delete, or_, select, update
 
 from batchkit.store import studies
-from batchkit.store.tables import steps
+from batchkit.store.tables import steps, workers
 from batchkit.store.transaction import Row, Tx
 
 Kind = Literal["send", "check", "review"]  # Of a lane, a batch and a study.
@@ -43,10 +43,10 @@ def wake(tx: Tx, study_id: int, kind: Kind, target: int, needs: str, at: float |
     tx.run(insert.on_conflict_do_update(index_elements=["kind", "target"], set_=changes))
 
 
-def wake_lanes(tx: Tx, study: Row, at: float | None = None) -> bool:
-    """Wake each lane that has calls to send. Returns whether any has, or any call is in flight."""
+def wake_lanes(tx: Tx, study: Row, at: float | None = None, but: int | None = None) -> bool:
+    """Wake each lane that has calls to send, `but` one. Returns whether any has, or any call is in flight."""
     counts = studies.counts(tx, study.id)
-    ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"}
+    ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"} - {but}
     for lane in studies.lanes_of(tx, study.id) if ready and not study.cancelled else ():
         if lane.id in ready and not lane.paused:
             wake(tx, study.id, "send", lane.id, needs(study, lane), max(at or tx.now, lane.not_before))
@@ -90,6 +90,17 @@ def release(tx: Tx, lease: Lease, due_at: float | None, *, stuck: bool = False) 
         tx.run(delete(steps).where(_held(lease), steps.c.due_at.is_(None)))
     again = {} if due_at is None else {"due_at": _earlier(due_at)}
     tx.run(update(steps).where(_held(lease)).values(owner=None, lease_until=None, stuck=stuck, **again))
+
+
+def rouse(tx: Tx, study_id: int) -> None:
+    """Have every waiting step of a study look again now."""
+    waiting = (steps.c.study_id == study_id, steps.c.due_at.is_not(None))
+    tx.run(update(steps).where(*waiting).values(due_at=_earlier(tx.now), stuck=False))
+
+
+def alive(tx: Tx) -> Sequence[Row]:
+    """The cluster's processes that have been heard from lately."""
+    return tx.all(select(workers).where(workers.c.alive_until > tx.now))
 
 
 def expire(tx: Tx, owner: str) -> None:

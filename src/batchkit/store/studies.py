@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func, select, text, update
+from sqlalchemy import ColumnElement, Table, func, insert, select, text, update
 
 from batchkit.errors import InputError
 from batchkit.jsonio import Json
@@ -72,12 +72,21 @@ def revision(tx: Tx, study: Row, number: int | None, *columns: str) -> Row:
     return tx.one(select(*chosen).where(revisions.c.study_id == study.id, revisions.c.number == number))
 
 
+def add_revision(tx: Tx, study_id: int, number: int, **values: Any) -> None:
+    tx.run(insert(revisions).values(study_id=study_id, number=number, created_at=tx.now, **values))
+    change(tx, studies, study_id, revision=number)
+
+
 def lanes_of(tx: Tx, study_id: int) -> Sequence[Row]:
     return tx.all(select(lanes).where(lanes.c.study_id == study_id).order_by(lanes.c.id))
 
 
 def shapes_of(tx: Tx, study_id: int) -> Sequence[Row]:
     return tx.all(select(shapes, lanes.c.api).join(lanes).where(lanes.c.study_id == study_id))
+
+
+def verified_shapes(tx: Tx, lane_id: int) -> set[int]:
+    return set(tx.run(select(shapes.c.id).where(shapes.c.lane_id == lane_id, shapes.c.verified)).scalars())
 
 
 def change_lanes(tx: Tx, study_id: int, provider: str | None = None, **values: Any) -> None:

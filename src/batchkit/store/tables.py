@@ -116,6 +116,7 @@ lanes = Table(
     Column("queue_limit", Double),
     Column("queue_ceiling", Double),
     Column("live_width", Integer),
+    Column("live_seconds", Double),
     Column("typical_seconds", Double),
     _counter("stall_doublings", Integer),
     _counter("cache_offered", Double),
@@ -231,7 +232,7 @@ calls = Table(
     Column("error", AnyText),
     # One column names the live attempt, so a call cannot have two.
     CheckConstraint("(state = 'sent') = (batch_id IS NOT NULL)", name="calls_one_attempt"),
-    _partial("calls_sendable", SENDABLE, "lane_id", "rank"),
+    _partial("calls_sendable", SENDABLE, "lane_id", "rank", "id"),
     _partial("calls_batch", "batch_id IS NOT NULL", "batch_id"),
     _partial("calls_failed", FAILED, "id"),
 )
@@ -261,8 +262,6 @@ batches = Table(
     Column("remote_id", Text),
     _required("size", Integer),
     _required("tokens", BigInteger),
-    _counter("cache_offered"),
-    _counter("cache_hit"),
     _counter("answered", Integer),
     _counter("uncosted", Integer),
     _required("reserved_usd", Double),

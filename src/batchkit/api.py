@@ -1,0 +1,191 @@
+"""The Python API, which the commands also use. Nothing in it touches an event loop, so it works in a notebook.
+
+Heavy modules are imported where they are needed, so that `status` starts quickly.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Self
+
+from batchkit.engine.status import status
+from batchkit.jsonio import Json
+from batchkit.settings import Settings
+from batchkit.store import studies, tables
+from batchkit.store.database import Store
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from batchkit.engine.plan import Plan
+    from batchkit.grid.design import Design
+
+Progress = Callable[[list[Json]], None]
+_PROGRESS_SECONDS = 0.5
+
+
+class Workspace:
+    """A store and the settings to work on it, by default from the environment."""
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        self.settings = settings or Settings.from_env()
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.settings.database_url)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+    def plan(
+        self,
+        grid: "Design | str | Path",
+        *,
+        simulate: bool = False,
+        budget: float | None = None,
+        pilot: int | None = None,
+    ) -> "Plan":
+        """What `submit` would buy. Raises GridError with every mistake in the grid."""
+        from batchkit.engine import plan, proposal
+        from batchkit.grid.load import load
+
+        design = load(grid) if isinstance(grid, str | Path) else grid
+        with self.store.read() as tx:
+            offer = proposal.propose(tx, design, simulate=simulate, budget=budget, pilot=pilot)
+            return plan.plan(tx, offer, None if self.settings.broker_url else self.settings.environ)
+
+    def submit(
+        self,
+        grid: "Design | str | Path",
+        *,
+        simulate: bool = False,
+        budget: float | None = None,
+        pilot: int | None = None,
+        approve: Callable[["Plan"], None] = lambda plan: None,
+    ) -> "Study":
+        """Record a study or a revision of it; `wait` then runs it. `approve` sees the plan first, and may raise."""
+        from batchkit.engine import control, plan, proposal
+        from batchkit.grid.load import load
+
+        design = load(grid) if isinstance(grid, str | Path) else grid
+        with self.store.read() as tx:
+            offer = proposal.propose(tx, design, simulate=simulate, budget=budget, pilot=pilot)
+            planned = plan.plan(tx, offer, None if self.settings.broker_url else self.settings.environ)
+        approve(planned)
+        return Study(self, control.submit(self.store, offer), offer.name)
+
+    def study(self, name: str) -> "Study":
+        with self.store.read() as tx:
+            return Study(self, studies.named(tx, name).id, name)
+
+    def studies(self) -> list["Study"]:
+        with self.store.read() as tx:
+            return [Study(self, study.id, study.name) for study in studies.every(tx)]
+
+    def wait(
+        self, chosen: Sequence["Study"], progress: Progress | None = None, stopping: Callable[[], None] = lambda: None
+    ) -> list[Json]:
+        """Run the studies, or watch the cluster run them, until none can go on. Returns the status of each."""
+        from batchkit import rehearsal
+        from batchkit.engine import runner
+        from batchkit.engine.core import Engine
+
+        shown_at = 0.0
+
+        def tick() -> None:
+            nonlocal shown_at
+            if progress and time.monotonic() - shown_at > _PROGRESS_SECONDS:
+                progress([study.status() for study in chosen])
+                shown_at = time.monotonic()
+
+        if local := [study for study in chosen if not study.on_cluster]:
+            with ExitStack() as stack:
+                settings = self.settings
+                rehearsing = any(study.simulated and study.status()["state"] != "done" for study in local)
+                if rehearsing and not settings.simulator_url:
+                    settings = replace(settings, simulator_url=stack.enter_context(rehearsal.simulator()))
+                runner.run(Engine(self.store, settings), [study.id for study in local], tick, stopping)
+        while any(study.on_cluster and study.status()["state"] == "running" for study in chosen):
+            tick()
+            time.sleep(min(max(self.settings.poll_seconds, 0.1), 1))
+        return [study.status() for study in chosen]
+
+
+class Study:
+    def __init__(self, workspace: Workspace, study_id: int, name: str) -> None:
+        self.workspace, self.id, self.name = workspace, study_id, name
+        self.store = workspace.store
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name}>"
+
+    @property
+    def simulated(self) -> bool:
+        return self.name.endswith(studies.SIMULATED)
+
+    @property
+    def on_cluster(self) -> bool:
+        """A rehearsal goes to the cluster only if it has a simulator of its own."""
+        settings = self.workspace.settings
+        return bool(settings.broker_url and (settings.simulator_url or not self.simulated))
+
+    def status(self) -> Json:
+        with self.store.read() as tx:
+            return status(tx, studies.get(tx, tables.studies, self.id), cluster=self.on_cluster)
+
+    def wait(self, progress: Progress | None = None) -> Json:
+        """Run until the study is done or paused, and return its status."""
+        return self.workspace.wait([self], progress)[0]
+
+    def resume(self, budget: float | None = None) -> Self:
+        """Lift any pause or cancel. `budget` is the study's total from now on."""
+        from batchkit.engine import control
+
+        control.resume(self.store, self.id, budget)
+        return self
+
+    def cancel(self) -> Self:
+        """Stop buying. `wait` then cancels the batches in flight and collects what they have finished."""
+        from batchkit.engine import control
+
+        control.cancel(self.store, self.id)
+        return self
+
+    def retry(self) -> Self:
+        """Give failed calls a new start."""
+        from batchkit.engine import control
+
+        control.retry(self.store, self.id)
+        return self
+
+    def settle(self, batch: int) -> Self:
+        """Give up a batch that cannot be found or collected. Its calls are bought again."""
+        from batchkit.engine import control
+
+        control.settle(self.store, self.id, batch)
+        return self
+
+    def transcripts(
+        self, conversation: str | None = None, *, where: str | None = None, revision: int | None = None
+    ) -> Iterator[Json]:
+        from batchkit.analysis import transcripts
+
+        return transcripts.read(self.store, self.id, revision, conversation, where)
+
+    def table(self, name: str = "turns", *, revision: int | None = None) -> "DataFrame":
+        from batchkit.analysis import export
+
+        return export.frame(self.store, self.id, name, revision)
+
+    def export(self, name: str, form: str, sink: IO[bytes], *, revision: int | None = None) -> None:
+        """Write a table as jsonl, csv or parquet. Memory does not grow with its size."""
+        from batchkit.analysis import export
+
+        export.write(self.store, self.id, name, revision, form, sink)

@@ -1,0 +1,24 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def _study_names(incomplete: str) -> list[str]:
+    from batchkit.api import Workspace
+
+    return [study.name for study in Workspace().studies() if study.name.startswith(incomplete)]
+
+
+GridFile = Annotated[Path, Argument(metavar="GRID", help="The grid file.")]
+StudyName = Annotated[str, Argument(metavar="STUDY", autocompletion=_study_names)]
+AnyStudy = Annotated[str | None, Argument(metavar="[STUDY]", autocompletion=_study_names)]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Budget = Annotated[float | None, Option(metavar="USD", help="A hard cap on the study's total.")]
+Simulate = Annotated[bool, Option("--simulate", help="Rehearse on the simulator, free, as NAME.simulated.")]
+Pilot = Annotated[int | None, Option(metavar="N", help="Only N conversations, which the full run reuses.")]
+Detach = Annotated[bool, Option("--detach", help="Leave the work to the cluster or a background process.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
+Revision = Annotated[int | None, Option(metavar="N", help="A revision other than the latest.")]

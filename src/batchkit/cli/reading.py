@@ -1,0 +1,91 @@
+"""Commands that read studies."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from batchkit.cli.options import AnyStudy, AsJson, Revision, StudyName
+
+commands = typer.Typer()
+
+
+@commands.command()
+def status(
+    study: AnyStudy = None,
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep looking until nothing is running.")] = False,
+) -> None:
+    """Show progress, batches, spend, and what is waited for."""
+    from batchkit.api import Workspace
+    from batchkit.cli import following, terminal, views
+
+    workspace = Workspace()
+    chosen = [workspace.study(study)] if study else workspace.studies()
+    statuses = [each.status() for each in chosen]
+    if watch:
+        with following.progress() as show:
+            while running := [status for status in statuses if status["state"] == "running"]:
+                show(running)
+                time.sleep(min(max(workspace.settings.poll_seconds, 0.2), 2))
+                statuses = [each.status() for each in chosen]
+    if as_json:
+        terminal.print_json(statuses[0] if study else statuses)
+    elif not statuses:
+        terminal.say("The store holds no study yet. Start one with: batchkit submit GRID")
+    else:
+        for each in statuses:
+            brief = len(statuses) > 1 and each["state"] in ("done", "cancelled")
+            terminal.console().print(views.headline(each) if brief else views.status(each))
+
+
+@commands.command()
+def show(
+    study: StudyName,
+    conversation: Annotated[str | None, typer.Argument(metavar="[CONVERSATION]")] = None,
+    where: Annotated[str | None, typer.Option(metavar="EXPR", help="Such as: tone == 'warm' and rating > 0")] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most N conversations.")] = None,
+    revision: Revision = None,
+) -> None:
+    """Print transcripts."""
+    from itertools import islice
+
+    from batchkit.api import Workspace
+    from batchkit.cli import terminal, views
+
+    chosen, console = Workspace().study(study), terminal.console()
+    if chosen.simulated:
+        console.print(terminal.plain(views.SIMULATED + "\n", "yellow"))
+    shown = 0
+    for transcript in islice(chosen.transcripts(conversation, where=where, revision=revision), limit):
+        shown += 1
+        if console.is_terminal:
+            console.print(*views.transcript(transcript), sep="\n", soft_wrap=True)
+        else:
+            print("\n".join(line.plain for line in views.transcript(transcript)))
+    if not shown:
+        terminal.say("No conversation matches.")
+
+
+@commands.command()
+def export(
+    study: StudyName,
+    table: Annotated[str, typer.Option(help="turns, probes, measures, comparisons, calls or chats.")] = "turns",
+    form: Annotated[
+        str | None, typer.Option("--format", help="jsonl, csv or parquet; by default as FILE ends.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE")] = None,
+    revision: Revision = None,
+) -> None:
+    """Write a table, to standard output without -o."""
+    from batchkit.api import Workspace
+    from batchkit.cli import files, terminal, views
+
+    chosen = Workspace().study(study)
+    ending = output.suffix.lower().lstrip(".") if output else ""
+    form = form or (ending if ending in ("csv", "parquet") else "jsonl")
+    with files.replaced(output) if output else files.standard_output(text=form != "parquet") as sink:
+        chosen.export(table, form, sink, revision=revision)
+    if chosen.simulated:
+        terminal.say(views.SIMULATED, "yellow")

@@ -1,0 +1,189 @@
+"""Plans, statuses and transcripts, laid out for a terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from batchkit.cli.terminal import moment, plain, table
+from batchkit.jsonio import Json
+from batchkit.store.exchanges import spoken
+from batchkit.units import counted, duration, usd
+
+if TYPE_CHECKING:
+    from batchkit.engine.plan import Plan
+
+SIMULATED = "SIMULATED: the replies are made up, and nothing is billed."
+_SHOWN_BATCHES = 12
+_ROLE_STYLES = {"user": "bold cyan", "assistant": "bold green"}
+_STATE_STYLES = {"done": "bold green", "running": "bold cyan"}
+
+
+def plan(planned: "Plan", *, example: bool) -> Group:
+    return Group(*_plan(planned), *(_example(planned.example) if example else ()))
+
+
+def _plan(plan: "Plan") -> Iterator[RenderableType]:
+    yield plain(f"{plan.study}, revision {plan.revision}" + (" (a pilot)" if plan.pilot else ""), "bold")
+    if plan.simulated:
+        yield plain(SIMULATED, "yellow")
+    span = (
+        f" (from {plan.calls_min:,} to {plan.calls_max:,}, with the replies)" if plan.calls_min < plan.calls_max else ""
+    )
+    sizes = (counted(plan.cells, "cell"), counted(plan.conversations, "conversation"), counted(plan.calls, "call"))
+    yield plain(f"{', '.join(sizes)}{span}, in {counted(plan.rounds, 'round')}")
+    if len(plan.calls_by_kind) > 1:
+        yield plain(", ".join(counted(count, f"{kind} call") for kind, count in plan.calls_by_kind.items()))
+    yield ""
+    rows = [
+        (
+            m.model + " (live)" * m.live,
+            f"{m.calls:,}",
+            f"{m.new_calls:,}",
+            ", ".join(map(str, m.caps)) or "-",
+            usd(m.expected_usd),
+            usd(m.worst_usd),
+        )
+        for m in plan.models
+    ]
+    yield table(("Model", "Calls", "New", "Output cap", "Expected", "Worst case"), rows)
+    yield ""
+    if plan.stored_calls or plan.in_flight_calls:
+        flying = f", and {plan.in_flight_calls:,} in flight" if plan.in_flight_calls else ""
+        yield plain(f"Kept: {counted(plan.stored_calls, 'stored call')} ({usd(plan.stored_usd)}){flying}")
+    if plan.abandoned_calls:
+        yield plain(
+            f"Abandoned: {counted(plan.abandoned_calls, 'call')} already bought ({usd(plan.abandoned_usd)})", "yellow"
+        )
+    yield plain(
+        f"New: {counted(plan.new_calls, 'call')}, expected {usd(plan.expected_usd)}, worst case {usd(plan.worst_usd)}"
+    )
+    yield plain("Budget: none" if plan.budget_usd is None else f"Budget: {usd(plan.budget_usd)}")
+    for note in plan.notes:
+        yield plain(note, "yellow")
+
+
+def _said(role: str, text: str, remark: str = "") -> Text:
+    label = plain(role.capitalize(), _ROLE_STYLES.get(role, "bold magenta"))
+    return Text.assemble(label, plain(f" ({remark})" if remark else "", "dim"), ": ", plain(text))
+
+
+def _levels(conversation: Json) -> str:
+    return ", ".join([conversation["model"], *(f"{name} = {level}" for name, level in conversation["factors"].items())])
+
+
+def _example(example: Json) -> Iterator[RenderableType]:
+    yield plain(f"\nOne conversation as it will be sent: {_levels(example)}", "bold")
+    if example["system"]:
+        yield _said("system", example["system"])
+    if example["tools"]:
+        yield _said("tools", ", ".join(example["tools"]))
+    for turn in example["turns"]:
+        yield _said("user", turn["user"], f"when {turn['when']}" if turn["when"] else "")
+        if turn["call"]:
+            yield _said("tool call", f"{turn['call']['name']}({turn['call']['arguments']})")
+            yield _said("tool result", turn["call"]["result"])
+        params = ", ".join(f"{name} {value}" for name, value in (turn["params"] or {}).items())
+        yield _said("assistant", turn["assistant"] or "...", params or "scripted")
+
+
+def spend(status: Json) -> str:
+    if status["cost_usd"] is None:
+        replies = counted(status["unpriced_replies"], "reply", "replies")
+        return f"cost unknown: at least {usd(status['known_cost_usd'])}, and {replies} with no price or usage"
+    budget = "" if status["budget_usd"] is None else f" of {usd(status['budget_usd'])}"
+    return f"{usd(status['cost_usd'])}{budget} spent"
+
+
+def headline(status: Json) -> Text:
+    calls = status["calls"]
+    others = "".join(f", {calls[name]:,} {name}" for name in ("failed", "blocked", "stopped") if calls[name])
+    return Text.assemble(
+        plain(status["study"] + " (pilot)" * bool(status["pilot"]), "bold"),
+        " ",
+        plain(status["state"], _STATE_STYLES.get(status["state"], "bold yellow")),
+        f": {calls['done']:,} of {counted(calls['total'], 'call')}{others}; {spend(status)}",
+    )
+
+
+def status(report: Json) -> Group:
+    return Group(*_status(report))
+
+
+def _status(status: Json) -> Iterator[RenderableType]:
+    yield headline(status)
+    if status["simulated"]:
+        yield plain(SIMULATED, "yellow")
+    yield ""
+    rows = [
+        (
+            model["model"] + " (paused)" * bool(model["paused"]),
+            *(f"{model[kind]['done']:,}/{model[kind]['total']:,}" for kind in ("turns", "calls")),
+            model["batches"],
+            model["batches_in_flight"],
+            usd(model["cost_usd"]),
+        )
+        for model in status["models"]
+    ]
+    yield table(("Model", "Turns", "All calls", "Batches", "In flight", "Spent"), rows)
+    yield ""
+    if batches := status["batches"]:
+        shown = [
+            (
+                b["id"],
+                b["model"],
+                b["provider_id"] or "",
+                b["state"],
+                b["calls"],
+                "" if b["finished"] is None else b["finished"],
+                duration(b["age_seconds"]),
+            )
+            for b in batches[:_SHOWN_BATCHES]
+        ]
+        yield table(("Batch", "Model", "At the provider", "State", "Calls", "Finished", "Age"), shown, left=4)
+        yield plain(f"and {len(batches) - _SHOWN_BATCHES} more\n" if len(batches) > _SHOWN_BATCHES else "")
+    yield from map(plain, _outlook(status))
+    for failure in status["failures"]:
+        yield plain(
+            f"{counted(failure['calls'], 'call')} to {failure['model'] or 'the script'} failed: {failure['error']}",
+            "red",
+        )
+    if status["failures"] and status["state"] != "running":
+        yield plain(f"`batchkit retry {status['study']}` gives them a new start.")
+    for reason in status["waiting_for"]:
+        yield plain(reason, "yellow")
+
+
+def _outlook(status: Json) -> Iterator[str]:
+    if status["state"] != "done" and status["projected_usd"] is not None:
+        yield f"Projected total: {usd(status['projected_usd'])}"
+    if status["finish_at"]:
+        deadline = f" (deadline {moment(status['deadline_at'])})" if status["deadline_at"] else ""
+        yield f"Expected to finish: {moment(status['finish_at'])}{deadline}"
+    if status["uncertain_usd"]:
+        yield f"Up to {usd(status['uncertain_usd'])} more may have been billed, for calls with no known cost."
+    names = {"sharing": "shared trunks"}
+    if saved := [f"{usd(amount)} by {names.get(way, way)}" for way, amount in status["saved_usd"].items() if amount]:
+        yield f"Saved: {', '.join(saved)}"
+
+
+def transcript(conversation: Json) -> Iterator[Text]:
+    yield plain(
+        f"{conversation['conversation']}: {_levels(conversation)}, replicate {conversation['replicate']}", "bold"
+    )
+    if conversation["system"]:
+        yield _said("system", conversation["system"])
+    for turn in conversation["turns"]:
+        remarks = [
+            f"Turn {turn['turn']}",
+            turn["id"],
+            turn["shared"] and "shared",
+            turn["finish"] != "stop" and turn["finish"],
+        ]
+        yield plain("\n" + ", ".join(filter(None, remarks)), "dim")
+        for message in turn["messages"]:
+            yield from (_said(role, text) for role, text in spoken(message))
+    if conversation["state"] != "done":
+        yield plain(f"\n[{conversation['state']}] {conversation['error'] or ''}", "yellow")
+    yield plain("")

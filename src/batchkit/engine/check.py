@@ -1,0 +1,113 @@
+"""The step of a batch: find it if its create went unanswered, poll it, collect it, and delete its upload."""
+
+from contextlib import suppress
+
+from batchkit.engine import collect, finding, send, setbacks
+from batchkit.engine.job import Job, Next
+from batchkit.engine.policies import deadline, stalls
+from batchkit.providers.failures import Failure, ProviderError
+from batchkit.providers.types import Remote
+from batchkit.store import studies, tables
+from batchkit.store.transaction import Row
+
+_DELETE_TRIES = 3
+
+
+def check(job: Job) -> Next:
+    with job.store.read() as tx:
+        batch = studies.get(tx, tables.batches, job.lease.target)
+        lane = studies.get(tx, tables.lanes, batch.lane_id)
+    try:
+        job.enter(lane)
+        if job.study.simulated and batch.account != job.client.account.fingerprint:
+            return _forget(job, batch)
+        if batch.state == "closed":
+            return _tidy(job, batch)
+        if batch.state == "unknown":
+            return finding.find(job, batch)
+        remote = job.client.poll(batch.remote_id)
+        if not remote.ended:
+            return _watch(job, batch, remote)
+        collect.collect(job, batch, remote)
+        return _tidy(job, batch)
+    except ProviderError as error:
+        return Next() if batch.state == "closed" else _trouble(job, batch, error.failure)
+
+
+def _forget(job: Job, batch: Row) -> Next:
+    """The simulator that held this batch ended with its process. Its calls are free to make again."""
+    with job.write() as tx:
+        setbacks.close(tx, batch.id, None)
+        setbacks.wake(tx, job.study.id)
+    return Next()
+
+
+def _tidy(job: Job, batch: Row) -> Next:
+    """A failed delete is not fatal: the provider expires the file in the end."""
+    for tries in range(_DELETE_TRIES):
+        try:
+            job.client.discard(batch.label, batch.file_id)
+            break
+        except ProviderError as error:
+            if error.failure.cause not in ("server", "connection", "rate"):
+                break
+            job.engine.stopping.wait(min(job.timing.backoff(tries), 1))
+    return Next()
+
+
+def _watch(job: Job, batch: Row, remote: Remote) -> Next:
+    now, finished = job.now(), remote.finished or 0
+    changes = {"finished": finished, "progress_at": now} if finished > batch.finished else {}
+    if batch.strikes or batch.problem:
+        changes |= {"strikes": 0, "trouble_since": None, "problem": None}  # type: ignore[dict-item]
+    reason = batch.cancel or _reason_to_cancel(
+        job, batch, finished, 0 if "finished" in changes else now - batch.progress_at
+    )
+    if changes or reason != batch.cancel:
+        with job.write() as tx:
+            if changes:
+                studies.change(tx, tables.batches, batch.id, **changes)
+            studies.change(tx, tables.batches, batch.id, tables.batches.c.cancel.is_(None), cancel=reason)
+    if reason and not batch.cancel_sent:
+        with suppress(ProviderError):  # It may have ended just now. If not, the next poll asks again.
+            job.client.cancel(batch.remote_id)
+            with job.write() as tx:
+                studies.change(tx, tables.batches, batch.id, cancel_sent=True)
+            return Next(now)
+    return Next(now + job.timing.poll)
+
+
+def _reason_to_cancel(job: Job, batch: Row, finished: int, idle: float) -> str | None:
+    execution, lane = job.study.execution, job.lane
+    if not job.client.cancel_keeps_work or finished >= batch.size:
+        return None
+    if job.study.deadline_at is not None:
+        with job.store.read() as tx:
+            clock = send.deadline_clock(job, tx)
+        if clock and deadline.overdue(clock):
+            return "deadline"
+    pace = stalls.Pace(lane.typical_seconds, lane.stall_doublings)
+    threshold = stalls.threshold(pace, execution["stall_after"], job.timing.least_stall)
+    stalled = stalls.stalled(job.now() - batch.created_at, idle, finished, batch.size, threshold)
+    return "stall" if stalled and execution["rescue"] else None
+
+
+def _trouble(job: Job, batch: Row, failure: Failure) -> Next:
+    """Nothing here frees a call: the batch may still be running, and buying again is the user's choice."""
+    now, timing = job.now(), job.timing
+    lost = failure.cause in ("not_found", "request", "model")
+    since = (batch.trouble_since or now) if lost else batch.trouble_since
+    problem = None
+    if failure.cause in ("key", "credit"):
+        problem = f"It cannot be collected: {failure.message}"
+    elif lost and now - since > timing.patience:
+        changed = batch.account != job.client.account.fingerprint
+        cause = "It was sent with another key or address; restore those" if changed else "Its results may have expired"
+        problem = f"{job.lane.provider} no longer has it ({failure.message.rstrip('.')}). {cause}."
+    with job.write() as tx:
+        studies.change(tx, tables.batches, batch.id, strikes=batch.strikes + 1, trouble_since=since, problem=problem)
+        if failure.cause in ("key", "credit"):
+            setbacks.pause(job, tx, failure)
+        else:
+            studies.change(tx, tables.lanes, job.lane.id, waiting=failure.message)
+    return Next(now + max(timing.poll, timing.backoff(batch.strikes + 1, failure.retry_after)), stuck=bool(problem))

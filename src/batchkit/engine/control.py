@@ -1,0 +1,120 @@
+"""What a person does to a study: submit, resume, cancel, retry and settle."""
+
+from importlib.metadata import version
+
+from batchkit.engine import advance, plan, proposal, setbacks
+from batchkit.engine.proposal import Proposal
+from batchkit.errors import InputError
+from batchkit.providers import prices
+from batchkit.store import batches, calls, steps, studies, tables
+from batchkit.store.database import Store
+from batchkit.store.revise import Reviser
+from batchkit.store.transaction import Row, Tx
+
+
+def submit(store: Store, offer: Proposal) -> int:
+    """Record a planned proposal, in one transaction, and return the study's id."""
+    with store.write() as tx:
+        study_id = studies.ensure(tx, offer.name)
+    with store.write(study_id) as tx:
+        study = studies.get(tx, tables.studies, study_id)
+        if not study.revision or studies.revision(tx, study, None, "digest").digest != offer.digest:
+            if study.revision != (offer.study.revision if offer.study else 0):
+                raise InputError(f"{offer.name} was revised by someone else since this plan was made. Submit again.")
+            _revise(tx, study, offer)
+        execution = offer.design.grid.execution
+        deadline_at = study.deadline_at
+        if execution.deadline != (study.execution or {}).get("deadline"):
+            deadline_at = execution.deadline and tx.now + execution.deadline
+        values = {"execution": execution.model_dump(), "deadline_at": deadline_at, "budget_usd": offer.budget}
+        studies.change(tx, tables.studies, study_id, **values)
+        _restart(tx, study_id, study)
+    return study_id
+
+
+def _revise(tx: Tx, study: Row, offer: Proposal) -> None:
+    answered = sum(shape.measured for shape in studies.shapes_of(tx, study.id)) + sum(
+        lane.unpriced for lane in studies.lanes_of(tx, study.id)
+    )
+    reviser = Reviser(tx, study, study.revision + 1)
+    for movable in reviser.write(offer.blocks()):
+        advance.advance(tx, movable)
+    studies.add_revision(
+        tx,
+        study.id,
+        reviser.number,
+        version=version("batchkit"),
+        digest=offer.digest,
+        answered_before=answered,
+        conversations=reviser.conversations,
+        pilot=offer.pilot,
+        existing=offer.existing,
+        factors=offer.design.factor_names,
+        grid=offer.design.grid.dump(),
+        data=offer.design.tables,
+    )
+
+
+def _restart(tx: Tx, study_id: int, before: Row) -> None:
+    """Lift every pause. With a new budget or revision, nothing is bought until a review has set the frontier."""
+    study = studies.get(tx, tables.studies, study_id)
+    if (study.budget_usd, study.revision) != (before.budget_usd, before.revision):
+        free = study.budget_usd is None
+        studies.change(tx, tables.studies, study_id, frontier=None if free else 0, scouting=False, can_hurry=free)
+    studies.change(tx, tables.studies, study_id, cancelled=False, review_after=0)
+    studies.change_lanes(tx, study_id, paused=None, waiting=None, strikes=0, not_before=0)
+    _wake(tx, study_id)
+
+
+def _wake(tx: Tx, study_id: int) -> None:
+    steps.rouse(tx, study_id)
+    steps.wake_lanes(tx, studies.get(tx, tables.studies, study_id))
+    steps.wake(tx, study_id, "review", study_id, steps.ANYONE)
+
+
+def resume(store: Store, study_id: int, budget: float | None = None) -> None:
+    proposal.check_budget(budget)
+    with store.write(study_id) as tx:
+        study = studies.get(tx, tables.studies, study_id)
+        if budget is not None:
+            used = {lane_id for lane_id, *_ in studies.counts(tx, study_id)}
+            lanes = [lane for lane in studies.lanes_of(tx, study_id) if lane.id in used]
+            if unpriced := [lane for lane in lanes if not prices.price(lane.provider, lane.model, "batch", lane.price)]:
+                raise plan.unpriced_error(sorted({f"{lane.provider}/{lane.model}" for lane in unpriced}))
+            studies.change(tx, tables.studies, study_id, budget_usd=budget)
+        _restart(tx, study_id, study)
+
+
+def cancel(store: Store, study_id: int) -> None:
+    """Stop buying, and have the batches in flight cancelled. Their finished calls are still collected."""
+    with store.write(study_id) as tx:
+        studies.change(tx, tables.studies, study_id, cancelled=True)
+        for batch in batches.open_in(tx, study_id):
+            studies.change(tx, tables.batches, batch.id, cancel="user")
+        _wake(tx, study_id)
+
+
+def retry(store: Store, study_id: int) -> int:
+    """Give failed calls, and those that they block, a new start. Returns how many had failed."""
+    with store.write(study_id) as tx:
+        failed = calls.failed(tx, study_id)
+        calls.unblock(tx, study_id)
+        advance.advance(tx, failed)
+        calls.recount(tx, study_id)
+        _restart(tx, study_id, studies.get(tx, tables.studies, study_id))
+    return len(failed)
+
+
+def settle(store: Store, study_id: int, batch_id: int) -> int:
+    """Give up on a batch that cannot be found or collected, so that its calls are bought again. Returns how many."""
+    with store.write(study_id) as tx:
+        study = studies.get(tx, tables.studies, study_id)
+        batch = next((batch for batch in batches.open_in(tx, study_id) if batch.id == batch_id), None)
+        if batch is None or not (batch.problem or batch.state == "unknown"):
+            raise InputError(
+                f"{study.name} has no unsettled batch {batch_id}. `batchkit status {study.name}` lists them."
+            )
+        count = len(calls.in_batch(tx, batch_id))
+        setbacks.close(tx, batch_id, lambda _: setbacks.GIVEN_UP)
+        _restart(tx, study_id, study)
+    return count

@@ -1,0 +1,108 @@
+"""Running steps under leases. The in-process runner and the Celery worker both call `Engine.run`."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any, Self
+
+from batchkit.engine.check import check
+from batchkit.engine.job import Abandoned, Job, Next, route_of
+from batchkit.engine.review import review
+from batchkit.engine.send import send
+from batchkit.errors import StoreError
+from batchkit.providers import accounts
+from batchkit.providers.base import Account, Client
+from batchkit.providers.types import Route
+from batchkit.settings import Settings
+from batchkit.store import steps
+from batchkit.store.database import Store
+from batchkit.store.steps import Lease
+from batchkit.store.transaction import Row
+
+SIMULATED_POLL = 0.1
+_STEPS: dict[str, Callable[[Job], Next]] = {"send": send, "check": check, "review": review}
+
+
+def machine() -> str:
+    """Names the set of processes whose ids this one can see. Containers may share a host name, but not this."""
+    namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0
+    return f"{socket.gethostname()}/{namespace}"
+
+
+class Engine:
+    """As a context manager, it renews the leases of the steps that it is running."""
+
+    def __init__(self, store: Store, settings: Settings, *, owner: str | None = None) -> None:
+        self.store, self.settings = store, settings
+        self.owner = owner or f"{machine()}/{os.getpid()}/{secrets.token_hex(3)}"
+        self.stopping = threading.Event()
+        # Bulk work takes turns. Side by side it only fights for the interpreter, and memory grows with the lanes.
+        self.turn = threading.RLock()
+        self.strangers: set[tuple[str, str]] = set()  # (our label, a batch found not to be it).
+        self._held: set[Lease] = set()
+        self._clients: dict[tuple[Route, Account], Client] = {}
+        self._slots: dict[tuple[str, int], threading.Semaphore] = {}
+        self._closed = threading.Event()
+        self._heart = threading.Thread(target=self._beat, name="leases", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._heart.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._heart.join(5)
+
+    def run(self, step_id: int) -> Lease | None:
+        """Run a step if it is due and nobody holds it, and return the lease that it ran under."""
+        with self.store.write() as tx:
+            lease = steps.claim(tx, step_id, self.owner, self.settings.lease_seconds)
+        if lease is None:
+            return None
+        self._held.add(lease)
+        then = Next(self.store.now() + self.settings.poll_seconds)  # If it raises.
+        try:
+            then = _STEPS[lease.kind](Job(self, lease))
+        except Abandoned:
+            then = Next(self.store.now())
+        except OSError as error:
+            raise StoreError(f"Cannot write a temporary file: {error.strerror or error}.") from error
+        finally:
+            self._held.discard(lease)
+            with self.store.write() as tx:
+                steps.release(tx, lease, then.at, stuck=then.stuck)
+        return lease
+
+    def interval(self, study: Row) -> float:
+        return min(self.settings.poll_seconds, SIMULATED_POLL) if study.simulated else self.settings.poll_seconds
+
+    def client(self, study: Row, lane: Row) -> Client:
+        if study.simulated:
+            assert self.settings.simulator_url, "only a process with a simulator takes these steps"
+            account = accounts.simulated_account(lane.provider, self.settings.simulator_url)
+        else:
+            account = accounts.account(lane.provider, lane.endpoint, self.settings.environ)
+        key = (route_of(lane), account)
+        if key not in self._clients:
+            with self.turn:  # The SDKs share modules, and importing them from two threads can deadlock.
+                self._clients[key] = self._clients.get(key) or accounts.connect(*key)
+        return self._clients[key]
+
+    def slots(self, lane: Row) -> AbstractContextManager[Any]:
+        """An endpoint's concurrency holds across all of its models and studies in this process."""
+        if lane.endpoint is None:
+            return nullcontext()
+        most = lane.endpoint["concurrency"]
+        return self._slots.setdefault((lane.endpoint["base_url"], most), threading.Semaphore(most))
+
+    def _beat(self) -> None:
+        seconds = self.settings.lease_seconds
+        while not self._closed.wait(seconds / 4):
+            with suppress(StoreError):  # The steps themselves report an outage.
+                self.store.evict_frozen(seconds)
+                for lease in self._held.copy():
+                    with self.store.write() as tx:
+                        steps.renew(tx, lease, seconds)

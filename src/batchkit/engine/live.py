@@ -1,0 +1,146 @@
+"""Live calls: for endpoints without batches, the first call of each shape, and deadlines."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from batchkit.engine import intents, packing, recording, setbacks
+from batchkit.engine.job import Abandoned, Job
+from batchkit.engine.packing import Packed
+from batchkit.engine.setbacks import Loss
+from batchkit.jsonio import dumps, loads
+from batchkit.providers.failures import Failure, ProviderError
+from batchkit.providers.types import Reply, Tier
+from batchkit.store import batches, calls, steps, studies, tables
+from batchkit.store.calls import Ready
+from batchkit.store.transaction import Tx
+
+CUT_OFF = Failure("connection", "The process ended during this live call, which may have been billed.")
+_SLICE_SECONDS = 120  # A step ends after this long, so that others get the worker.
+_ENDLESS_429S = 12
+
+
+class Result(NamedTuple):
+    batch_id: int
+    packed: Packed
+    outcome: Reply | Failure
+    raw: bytes | None
+    seconds: float
+
+
+def start(job: Job, picks: Sequence[Ready], tier: Tier) -> list[tuple[int, Packed]] | None:
+    """Commit an intent for each call that the budget covers. None if it covers none."""
+    packs = [packed for chunk in packing.pack(job, picks, tier) for packed in chunk]
+    started: list[tuple[int, Packed]] = []
+    with job.write() as tx:
+        job.refresh(tx)
+        if job.study.cancelled or job.lane.paused:
+            return []
+        setbacks.fail(tx, [(packed.call.id, packed.error) for packed in packs if packed.error])
+        money = max(intents.money_left(tx, job.study), 0)
+        for packed in (packed for packed in packs if not packed.error):
+            money -= packed.worst
+            if money < 0:
+                return started or None
+            batch = intents.commit(job, tx, [packed.call], label="", tier=tier, tokens=0, worst=packed.worst)
+            started.append((batch.id, packed))
+    return started
+
+
+def call(job: Job, batch_id: int, packed: Packed) -> Result:
+    client, raw = job.client, None
+    with job.engine.slots(job.lane):
+        began = time.monotonic()
+        try:
+            raw = client.call(packed.body)
+            with client.translated():
+                outcome = client.read(loads(raw))
+        except ProviderError as error:
+            outcome = client.refused(error.failure, error.body)
+            raw = dumps(error.body) if isinstance(outcome, Reply) else raw
+    if isinstance(outcome, Failure):
+        outcome, raw = client.scrubbed(outcome), raw and client.without_key(raw)
+    return Result(batch_id, packed, outcome, raw, time.monotonic() - began)
+
+
+def keep(job: Job, results: Sequence[Result], excused: Callable[[Failure], bool] = lambda _: False) -> None:
+    def record(tx: Tx) -> None:
+        answers = [
+            recording.Answer(
+                batch_id, "standard", packed.call.id, packed.call.step, packed.offered, outcome, raw or b""
+            )
+            for batch_id, packed, outcome, raw, _ in results
+            if isinstance(outcome, Reply)
+        ]
+        if answers:
+            recording.record(tx, job.lane.id, answers)
+            batches.close_answered(tx, [answer.batch_id for answer in answers])
+            slowest = max(result.seconds for result in results)
+            typical = slowest if job.lane.live_seconds is None else 0.9 * job.lane.live_seconds + 0.1 * slowest
+            studies.change(tx, tables.lanes, job.lane.id, live_seconds=typical, waiting=None)
+        for batch_id, _, failure, raw, _ in results:
+            if isinstance(failure, Failure) and steps.holds(tx, job.lease):
+                loss = Loss(failure, raw, failure.cause == "connection", excused(failure))
+                setbacks.close(tx, batch_id, lambda _, loss=loss: loss)  # type: ignore[misc]
+        # Other lanes are given a moment, or each reply here would start a batch of one there.
+        if job.now() >= job.woke_others + job.timing.poll or not steps.holds(tx, job.lease):
+            setbacks.wake(tx, job.study.id, tx.now + job.timing.poll)
+            job.woke_others = tx.now
+
+    job.keep(record)
+
+
+def run(job: Job, tier: Tier, most: int) -> str | None:
+    """Keep up to `most` calls in flight until the lane runs dry or is pushed back. Returns what it waits for."""
+    flying: set[Future[Result]] = set()
+    width, until = min(job.lane.live_width or most, most), job.now() + _SLICE_SECONDS
+    failures: list[Failure] = []
+    shed = short = False
+    streak = errors = 0
+    with ThreadPoolExecutor(most, "live") as pool:
+        try:
+            while True:
+                if not failures and job.now() < until and len(flying) < width:
+                    with job.store.read() as tx:
+                        picks = calls.ready(tx, job.lane.id, width - len(flying), job.study.frontier)
+                        proven = studies.verified_shapes(tx, job.lane.id)
+                    started = start(job, picks, tier) if picks and {p.shape_id for p in picks} <= proven else []
+                    short = started is None
+                    flying |= {pool.submit(call, job, *intent) for intent in started or ()}
+                if not flying:
+                    break
+                done, flying = wait(flying, return_when=FIRST_COMPLETED)
+                results = [future.result() for future in done]
+                keep(job, results)
+                setback = [
+                    r.outcome for r in results if isinstance(r.outcome, Failure) and r.outcome.kind != "permanent"
+                ]
+                if tier == "flex" and any(failure.cause == "rate" for failure in setback):
+                    tier, shed = "standard", True  # Flex has no capacity now, and the deadline will not wait.
+                    setback = [failure for failure in setback if failure.cause != "rate"]
+                # One server error is bad luck. Several in a row are an outage, which must not use up attempts.
+                errors = errors + len(setback) if len(setback) == len(results) else 0
+                failures += [failure for failure in setback if failure.kind == "account" or errors >= min(width, 2)]
+                streak += len(results)
+                if streak >= width and not failures:
+                    width, streak = min(width + 1, most), 0
+        except Abandoned:
+            _land(job, flying)
+            raise
+    with job.write() as tx:
+        limited = any(failure.cause == "rate" for failure in failures)
+        studies.change(tx, tables.lanes, job.lane.id, live_width=max(width // 2, 1) if limited and not shed else width)
+        if failures:
+            worst = max(failures, key=lambda f: (f.cause in ("credit", "key", "model"), f.retry_after or 0))
+            hopeless = _ENDLESS_429S if worst.cause in ("rate", "not_found") else None
+            setbacks.back_off(job, tx, worst, give_up_after=hopeless)
+        setbacks.wake(tx, job.study.id, but=job.lane.id)
+    return intents.NO_MONEY if short else None
+
+
+def _land(job: Job, flying: set[Future[Result]]) -> None:
+    """Calls in the air are being paid for, so their replies are waited for and kept."""
+    while flying:
+        done, flying = wait(flying, return_when=FIRST_COMPLETED)
+        keep(job, [future.result() for future in done])

@@ -1,0 +1,166 @@
+"""Turning ready calls into requests. History is rebuilt here, so that the store holds each message once."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from batchkit.engine import rendering
+from batchkit.engine.job import Job, route_of
+from batchkit.engine.policies import caching
+from batchkit.grid.graph import BYTES_PER_TOKEN, MESSAGE_OVERHEAD, TOOL_OVERHEAD, size_of
+from batchkit.grid.templates import TemplateMistake
+from batchkit.jsonio import Json, dumps
+from batchkit.providers import formats, models, prices
+from batchkit.providers.types import Message, Request, Shape, Tier, ToolCall
+from batchkit.store import calls, ids, studies
+from batchkit.store.calls import Ready
+from batchkit.store.exchanges import TOOL_STEP, Exchanges, scripted_call
+from batchkit.store.transaction import Tx
+
+_CHUNK_TOKENS = 2_000_000
+
+
+class Packed(NamedTuple):
+    call: Ready
+    body: Json
+    tokens: int  # An estimate of its input.
+    worst: float  # USD, and 0 where the price is unknown.
+    offered: int  # Tokens that it could read from the cache.
+    error: str | None = None  # Why it cannot be sent.
+
+
+class _Text(NamedTuple):
+    """Messages, with their size: bytes of our text, and tokens of the model's."""
+
+    messages: list[Message]
+    ours: int
+    theirs: int
+    cached: int = 0
+
+
+def pack(job: Job, picks: Sequence[Ready], tier: Tier) -> Iterator[list[Packed]]:
+    """In chunks of bounded size, however long the conversations are."""
+    start, size = 0, 50
+    while start < len(picks):
+        job.carry_on()
+        with job.engine.turn, job.store.read() as tx:
+            chunk = _Packer(job, tx, picks[start : start + size], tier).packed()
+        yield chunk
+        start += size
+        size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 2_000)
+
+
+class _Packer:
+    def __init__(self, job: Job, tx: Tx, picks: Sequence[Ready], tier: Tier) -> None:
+        self.lane, self.picks, self.tier = job.lane, picks, tier
+        self.route = route_of(job.lane)
+        self.price = prices.price(self.route.provider, self.route.model, tier, self.lane.price, self.lane.served_model)
+        self.rules = models.caching(self.route.provider, self.route.model)
+        self.may_cache = job.study.execution["cache"]
+        self.hits = caching.Hits(self.lane.cache_offered, self.lane.cache_hit)
+        stored = studies.shapes_of(tx, job.study.id)
+        self.shapes = {row.id: Shape(**row.spec) for row in stored if row.lane_id == self.lane.id}
+        # A reply is replayed in its own form only to the API that it came from.
+        self.alike = {row.id for row in stored if formats.FORMATS[row.api] == formats.FORMATS[self.route.api]}
+        self.said = Exchanges(tx, [pick.id for pick in picks], history=True, native=True)
+        own = [self.said[pick.id] for pick in picks if self.said.nodes[ids.node_of(pick.id)].quotes]
+        asking = {call.node.id: call.prompt.detail for call in own if call.node.kind not in ("turn", "probe")}
+        subjects = {
+            need
+            for pick in picks
+            if ids.node_of(pick.id) in asking
+            for need in rendering.quoted(pick.id, self.said.nodes[ids.node_of(pick.id)])
+        }
+        self.subjects = Exchanges(tx, subjects, history=any(map(rendering.needs_history, asking.values())))
+        seeded = {ids.node_of(pick.id) for pick in picks if "seed" in self.shapes[pick.shape_id].params}
+        self.keys = calls.keys(tx, seeded)
+        self._turns: dict[int, _Text] = {}
+
+    def packed(self) -> list[Packed]:
+        result = []
+        for pick in self.picks:
+            try:
+                result.append(self._request(pick))
+            except TemplateMistake as error:
+                result.append(Packed(pick, {}, 0, 0, 0, f"The prompt cannot be rendered: {error}"))
+        return result
+
+    def _request(self, pick: Ready) -> Packed:
+        node, shape = self.said.nodes[ids.node_of(pick.id)], self.shapes[pick.shape_id]
+        preamble = self.said.preamble(node)
+        tools = preamble.detail.get("tools")
+        text = self._conversation(pick.id) if node.kind in ("turn", "probe") else self._question(pick.id)
+        ours = text.ours + size_of(preamble.text) + (len(dumps(tools)) if tools else 0)
+        tokens = ours // BYTES_PER_TOKEN + text.theirs
+        request = Request(self.route, shape, text.messages, preamble.text, flex=self.tier == "flex")
+        if tools:
+            request.tools = [{key: value for key, value in tool.items() if key != "result"} for tool in tools]
+            request.may_call_tools = node.kind == "turn" and pick.step + 1 < node.steps
+        if "seed" in shape.params:
+            sample = b"%d %d %d" % (shape.params["seed"], ids.replicate_of(pick.id), pick.step)
+            request.seed = int.from_bytes(blake2b(self.keys[node.id] + sample, digest_size=4).digest()) >> 1
+        extra = shape.params.get("extra", ())
+        if self.rules and ours + text.theirs >= self.rules.minimum and not _own_caching(extra):
+            request.cache = (
+                self.may_cache
+                and tokens >= 0.8 * self.rules.minimum
+                and caching.pays(
+                    self.rules,
+                    self.hits,
+                    self.lane.typical_seconds,
+                    node.heirs,
+                    text.cached > 0,
+                    ids.replicate_of(pick.id),
+                )
+            )
+        most = (
+            ours + text.theirs + (TOOL_OVERHEAD if tools or shape.schema else 0) + (len(dumps(extra)) if extra else 0)
+        )
+        writes = bool(request.cache or _own_caching(extra))
+        worst = self.price.worst(most, shape.cap, writes=writes) if self.price else 0.0
+        return Packed(pick, formats.write(request), tokens, worst, text.cached if request.cache else 0)
+
+    def _question(self, call_id: int) -> _Text:
+        own = self.said[call_id]
+        text = rendering.question(own.prompt.detail, rendering.quoted(call_id, own.node), self.subjects)
+        return _Text([Message("user", text)], size_of(text) + MESSAGE_OVERHEAD, 0)
+
+    def _conversation(self, call_id: int) -> _Text:
+        messages: list[Message] = []
+        ours = theirs = cached = 0
+        for earlier in self.said.line(call_id):
+            turn = self._turns.get(earlier) or self._turn(earlier, earlier == call_id)
+            messages += turn.messages
+            ours += turn.ours
+            theirs += turn.theirs
+            cached = turn.cached if turn.theirs else cached
+        return _Text(messages, ours, theirs, cached)
+
+    def _turn(self, call_id: int, current: bool) -> _Text:
+        node, prompt, user, steps = self.said[call_id]
+        if not (steps or current):  # It was skipped.
+            return _Text([], 0, 0)
+        messages = [Message("user", user)]
+        ours, theirs = size_of(user) + MESSAGE_OVERHEAD, 0
+        made: tuple[ToolCall, ...]
+        results: tuple[str, ...]
+        if prompt.detail and (scripted := scripted_call(node, prompt)):
+            made, results = scripted[:1], scripted[1:]
+            messages += [Message("assistant", tool_calls=made), Message("tool", "", None, made, results)]
+            ours += len(dumps(prompt.detail["call"])) + 2 * MESSAGE_OVERHEAD
+        for step in steps:
+            native = step.native if node.shape_id in self.alike else None
+            made = step.tool_calls if step.finish == TOOL_STEP else ()
+            messages.append(Message("assistant", step.text, native, made))
+            ours += MESSAGE_OVERHEAD
+            theirs += step.tokens
+            if made:
+                results = tuple(self.said.tool_result(node, call) for call in made)
+                messages.append(Message("tool", "", None, made, results))
+                ours += sum(size_of(result) + MESSAGE_OVERHEAD for result in results)
+        self._turns[call_id] = _Text(messages, ours, theirs, steps[-1].cached if steps else 0)
+        return self._turns[call_id]
+
+
+def _own_caching(extra: Json) -> bool:
+    return "cache_control" in extra or "prompt_cache_options" in extra

@@ -1,0 +1,31 @@
+"""Meeting a deadline. Calls go by batch while one more round fits, so only those left after that go live."""
+
+from typing import NamedTuple
+
+from batchkit.providers.types import Tier
+
+LIVE_WIDTH = 16  # Live calls at a time, in a lane of one of the four providers.
+
+
+class Clock(NamedTuple):
+    left: float
+    reserve: float  # What it would take to make all of the lane's remaining calls live, with a margin.
+
+
+def live_seconds(calls: int, rounds: int, latency: float | None, width: int = LIVE_WIDTH) -> float:
+    return max(calls / width, rounds) * (latency or 0)
+
+
+def clock(left: float, span: float, live: float, poll: float) -> Clock:
+    return Clock(left, 0.05 * span + 1.5 * live + poll)
+
+
+def overdue(clock: Clock) -> bool:
+    """Whether a batch in flight must be called back."""
+    return clock.left < 2 * clock.reserve
+
+
+def tier(clock: Clock, round_seconds: float | None, has_flex: bool) -> Tier:
+    if clock.left >= 2 * clock.reserve + 1.25 * (round_seconds or 0):
+        return "batch"
+    return "flex" if has_flex and clock.left > clock.reserve else "standard"

@@ -1,0 +1,48 @@
+"""What calls that have not been made will cost."""
+
+from dataclasses import dataclass
+
+from batchkit.grid.graph import BYTES_PER_TOKEN
+from batchkit.providers import models
+from batchkit.providers.prices import Price
+from batchkit.providers.types import Route, Shape
+
+GUESSED_REPLY = 300  # Tokens, until replies have been measured.
+GUESSED_SHORT_ANSWER = 30
+GUESSED_THINKING = 700
+
+
+@dataclass(slots=True)
+class Load:
+    """Some calls of one shape and kind. The sums are of the fields of `Node`."""
+
+    kind: str
+    steps: int
+    calls: int = 0
+    fixed: int = 0
+    replies: int = 0
+    carried: int = 0
+    largest: int = 0  # The most tokens in one request.
+
+
+def guessed_output(route: Route, shape: Shape, kind: str) -> float:
+    text = GUESSED_REPLY if kind == "turn" else GUESSED_SHORT_ANSWER
+    return min(shape.cap, text + GUESSED_THINKING * models.thinks(route.provider, route.model, shape.params))
+
+
+def expected(price: Price, load: Load, output: float, reply: float) -> float:
+    """`output` is the tokens that each call writes, and `reply` those of each earlier reply that it sends."""
+    tokens = load.fixed / BYTES_PER_TOKEN + min(load.replies * reply, load.carried)
+    return load.calls * price.plain(tokens / load.calls, output)
+
+
+def worst(price: Price, load: Load, cap: int, *, writes: bool) -> float:
+    """Every reply at its cap, every tool round and second ask used, and every prompt written to the cache."""
+    growth = cap * (load.steps - 1) / 2 if load.kind == "turn" else 0
+    rates = price.worst_rates(load.largest + 2 * growth, writes=writes)
+    return load.steps * ((load.fixed + load.carried + load.calls * growth) * rates[0] + load.calls * cap * rates[1])
+
+
+def largest(price: Price, load: Load, cap: int, *, writes: bool) -> float:
+    """The worst case of the dearest single request."""
+    return price.worst(load.largest, cap, writes=writes)

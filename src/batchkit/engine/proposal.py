@@ -1,0 +1,68 @@
+"""A design set against what the store already holds: what a submission would make the study."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from batchkit.errors import GridError, InputError
+from batchkit.grid import pilot as pilots
+from batchkit.grid.design import Design
+from batchkit.grid.expand import blocks
+from batchkit.grid.graph import Block, digest
+from batchkit.jsonio import dumps
+from batchkit.scoring import rules
+from batchkit.store import studies
+from batchkit.store.transaction import Row, Tx
+
+
+@dataclass(frozen=True)
+class Proposal:
+    design: Design
+    name: str
+    study: Row  # None for a new study.
+    existing: dict[str, str]
+    new_factors: list[str]  # Added by this revision, with no level named for the stored data.
+    budget: float | None
+    pilot: int | None
+    chosen: dict[str, int] | None
+    digest: bytes
+    changed: bool
+
+    def blocks(self) -> Iterator[Block]:
+        return blocks(self.design, self.existing, self.chosen)
+
+
+def check_budget(budget: float | None) -> None:
+    if budget is not None and not 0 <= budget < math.inf:
+        raise InputError(f"A budget is an amount of USD, from zero up, not {budget}.")
+
+
+def propose(tx: Tx, design: Design, *, simulate: bool, budget: float | None, pilot: int | None) -> Proposal:
+    check_budget(budget)
+    if pilot is not None and pilot < 1:
+        raise InputError("A pilot needs at least one conversation.")
+    _check_functions(design)
+    grid = design.grid
+    name = grid.name + (studies.SIMULATED if simulate else "")
+    study = studies.find(tx, name)
+    history = studies.history(tx, study.id) if study else []
+    last = history[-1] if history else None
+    # Which level is left out of the keys is settled when a factor first appears, and holds from then on.
+    settled = {factor for revision in history for factor in revision.factors}
+    existing = {factor: level for factor, level in grid.existing.items() if factor not in settled}
+    existing |= last.existing if last else {}
+    added = [factor for factor in design.factor_names if last and factor not in settled and factor not in existing]
+    if budget is None:  # A budget given on the command line holds until the grid's own is edited.
+        budget = study.budget_usd if last and last.grid.get("budget") == grid.budget else grid.budget
+    key = digest(dumps([grid.dump(), design.tables, pilot]))
+    chosen = pilots.spread(design, existing, pilot) if pilot else None
+    return Proposal(design, name, study, existing, added, budget, pilot, chosen, key, not last or last.digest != key)
+
+
+def _check_functions(design: Design) -> None:
+    for name, measure in design.grid.measures.items():
+        try:
+            if measure.python:
+                rules.function(measure.python)
+        except InputError as error:
+            raise GridError([design.source.mistake(("measures", name, "python"), str(error))]) from None

@@ -1,0 +1,173 @@
+"""Recording replies. A reply, its cost and the readiness of the calls that need it commit together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from batchkit.engine import advance, rendering
+from batchkit.engine.policies import caching
+from batchkit.grid import verdicts
+from batchkit.grid.graph import BYTES_PER_TOKEN
+from batchkit.jsonio import Json
+from batchkit.providers import prices
+from batchkit.providers.prices import Price
+from batchkit.providers.types import Reply, Tier
+from batchkit.scoring.verdicts import read_verdict
+from batchkit.store import batches, calls, ids, studies, tables
+from batchkit.store.calls import StoredNode
+from batchkit.store.exchanges import TOOL_STEP, Exchanges
+from batchkit.store.transaction import Row, Tx
+
+
+class Answer(NamedTuple):
+    batch_id: int
+    tier: Tier
+    call_id: int
+    step: int
+    offered: int
+    reply: Reply
+    raw: bytes
+
+
+def record(tx: Tx, lane_id: int, answers: Sequence[Answer]) -> None:
+    """Safe to repeat, and safe for a worker that has lost its lease: the first reply committed stands for ever."""
+    current = {row[0]: row for row in calls.columns(tx, [a.call_id for a in answers], "state", "batch_id", "step")}
+    fresh = _unrecorded(tx, answers, current)
+    if not fresh:
+        return
+    nodes = calls.nodes_by_id(tx, {ids.node_of(answer.call_id) for answer in fresh})
+    unreadable = _unreadable(
+        tx, [answer for answer in fresh if nodes[ids.node_of(answer.call_id)].kind == "judge"], nodes
+    )
+    bill = _Bill(studies.get(tx, tables.lanes, lane_id))
+    moves: dict[tuple[str, str, int], list[int]] = defaultdict(list)
+    attempts, replies = [], []
+    for answer in fresh:
+        call_id, reply = answer.call_id, answer.reply
+        node, (_, state, _, step) = nodes[ids.node_of(call_id)], current[call_id]
+        stands = step == answer.step and state in ("sent", "ready", "failed")
+        tokens = reply.usage or (None,) * 6
+        outcome, cost = "ok" if stands else "duplicate", bill.add(answer, node)
+        attempts.append(
+            (call_id, answer.batch_id, answer.step, tx.now, outcome, None, reply.model, *tokens, cost, answer.raw)
+        )
+        if not stands:
+            continue
+        calling = bool(reply.tool_calls) and reply.finish == "stop" and node.kind == "turn"
+        again = (calling or call_id in unreadable) and step + 1 < node.steps
+        replies.append(_reply_row(answer, calling and again))
+        spoke = node.kind not in ("turn", "probe") or reply.text.strip()
+        moves[state, "ready" if again else "done" if spoke else "silent", step + again].append(call_id)
+    tx.insert(tables.attempts, attempts)
+    tx.insert(tables.replies, replies)
+    for (old, new, step), moved in moves.items():
+        calls.move(tx, moved, old, new, step=step, failures=0, error=None)
+    bill.write(tx)
+    advance.after(
+        tx, [call for (old, new, _), moved in moves.items() if new != "ready" or old == "failed" for call in moved]
+    )
+
+
+def _unrecorded(tx: Tx, answers: Sequence[Answer], current: dict[int, Row]) -> list[Answer]:
+    fresh = {}
+    late = defaultdict(list)
+    for answer in answers:
+        if answer.call_id in current and answer.call_id not in fresh:
+            fresh[answer.call_id] = answer
+            if current[answer.call_id][2] != answer.batch_id:
+                late[answer.batch_id].append(answer.call_id)
+    for batch_id, call_ids in late.items():
+        for call_id, outcome in batches.outcomes(tx, batch_id, call_ids).items():
+            if outcome in batches.BOUGHT:
+                del fresh[call_id]
+            else:
+                batches.forget_failure(tx, batch_id, call_id)
+    return sorted(fresh.values(), key=lambda answer: answer.call_id)
+
+
+def _unreadable(tx: Tx, answers: list[Answer], nodes: dict[int, StoredNode]) -> set[int]:
+    """The judges that must be asked again."""
+    judges = [nodes[ids.node_of(answer.call_id)] for answer in answers]
+    prompts = calls.prompts_by_id(tx, {node.prompt_id for node in judges})
+    forms = [prompts[node.prompt_id].detail["form"] for node in judges]
+    subjects = [rendering.quoted(answer.call_id, node)[0] for answer, node in zip(answers, judges, strict=True)]
+    extracted = [subject for subject, form in zip(subjects, forms, strict=True) if form["extract"]]
+    said = Exchanges(tx, extracted)
+    failed = set()
+    for answer, form, subject in zip(answers, forms, subjects, strict=True):
+        judged = said[subject].reply if form["extract"] else ""
+        wanted = verdicts.answer_of(form)
+        reading = read_verdict(answer.reply.text, answer.reply.finish, wanted, extract=form["extract"], judged=judged)
+        if reading.status == "judge_failed":
+            failed.add(answer.call_id)
+    return failed
+
+
+def _reply_row(answer: Answer, calling: bool) -> tuple[object, ...]:
+    reply, usage = answer.reply, answer.reply.usage
+    detail: Json = {"logprobs": reply.logprobs} if reply.logprobs else {}
+    finish: str = TOOL_STEP if calling else reply.finish
+    native = reply.native
+    if reply.tool_calls:
+        detail["tool_calls"] = [list(call) for call in reply.tool_calls]
+        if not calling:  # A tool call that gets no result is rejected when it is sent back.
+            native, finish = None, "empty" if finish == "stop" and not reply.text.strip() else finish
+    tokens = max(usage.output, len(reply.text) // BYTES_PER_TOKEN) if usage else len(reply.text.encode())
+    cached = usage.cache_read + usage.cache_write if usage else 0
+    return (answer.call_id, answer.step, answer.batch_id, finish, tokens, cached, detail or None, reply.text, native)
+
+
+class _Bill:
+    """Prices replies, and adds up what they tell of the lane, its shapes and their batches."""
+
+    def __init__(self, lane: Row) -> None:
+        self.lane = lane
+        self.served: str | None = lane.served_model
+        self._prices: dict[tuple[Tier, str | None], Price | None] = {}
+        self._lane: dict[str, float] = defaultdict(int)
+        self._shapes: dict[int | None, Counter[str]] = defaultdict(Counter)
+        self._batches: dict[int, Counter[str]] = defaultdict(Counter)
+        self._offered, self._hit = 0, 0.0
+
+    def _price(self, tier: Tier, served: str | None) -> Price | None:
+        if (tier, served) not in self._prices:
+            self._prices[tier, served] = prices.price(
+                self.lane.provider, self.lane.model, tier, self.lane.price, served
+            )
+        return self._prices[tier, served]
+
+    def add(self, answer: Answer, node: StoredNode) -> float | None:
+        reply, usage, sums = answer.reply, answer.reply.usage, self._lane
+        tier = answer.tier if answer.tier == "batch" else "flex" if reply.flex else "standard"
+        price, listed = self._price(tier, reply.model), self._price("standard", reply.model)
+        self.served = reply.model or self.served
+        self._batches[answer.batch_id]["answered"] += 1
+        if usage:
+            shape = self._shapes[node.shape_id]
+            shape["measured"] += 1
+            shape["output_tokens"] += usage.output
+            shape["thinking_tokens"] += usage.thinking
+            if answer.offered:
+                self._offered += 1
+                self._hit += min(usage.cache_read / answer.offered, 1)
+        if not reply.billed or (usage is None and price and price.free):
+            return 0.0
+        if not (usage and price and listed):
+            sums["unpriced"] += 1
+            self._batches[answer.batch_id]["uncosted"] += 1
+            return None
+        cost, uncached = price.cost(usage), price.plain(usage.input, usage.output)
+        sums["cost_usd"] += cost
+        sums["saved_batching_usd"] += listed.plain(usage.input, usage.output) - uncached
+        sums["saved_caching_usd"] += uncached - cost
+        sums["saved_sharing_usd"] += cost * max(node.uses - 1, 0)
+        return cost
+
+    def write(self, tx: Tx) -> None:
+        hits = caching.with_more(caching.Hits(self.lane.cache_offered, self.lane.cache_hit), self._offered, self._hit)
+        totals = {name: getattr(self.lane, name) + amount for name, amount in self._lane.items()}
+        studies.change(tx, tables.lanes, self.lane.id, strikes=0, served_model=self.served, **hits._asdict(), **totals)
+        for shape_id, sums in self._shapes.items():
+            studies.add(tx, tables.shapes, shape_id or 0, **sums)
+        for batch_id, sums in self._batches.items():
+            studies.add(tx, tables.batches, batch_id, **sums)

@@ -1,0 +1,70 @@
+"""The in-process runner: does what the scheduler and the workers do in a cluster."""
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+
+from batchkit.engine.core import Engine, machine
+from batchkit.store import steps
+from batchkit.store.transaction import Row
+
+_THREADS = 128  # Steps mostly wait on the network. Threads are started only as they are needed.
+_GLANCE = 0.25  # Seconds between looks at what other processes have done.
+
+
+def run(
+    engine: Engine,
+    study_ids: Collection[int],
+    tick: Callable[[], None] = lambda: None,
+    stopping: Callable[[], None] = lambda: None,
+) -> None:
+    """Run these studies' steps until none can move without a person.
+
+    On an error or an interrupt, `stopping` is called, and requests under way are finished and recorded.
+    """
+    running: dict[Future[object], int] = {}
+    pool = ThreadPoolExecutor(_THREADS, "step")
+    with engine:
+        try:
+            while True:
+                with engine.store.read() as tx:
+                    pending = steps.pending(tx, study_ids)
+                if not running and all(step.stuck for step in pending):
+                    return
+                _take_over_from_the_dead(engine, pending)
+                busy = set(running.values())
+                running |= {
+                    pool.submit(engine.run, step.id): step.id for step in pending if step.due and step.id not in busy
+                }
+                tick()
+                later = [step.due_at - engine.store.now() for step in pending if not (step.due or step.owner)]
+                timeout = max(min([_GLANCE, *later]), 0.001)
+                if not running:
+                    time.sleep(timeout)
+                for future in wait(running, timeout, FIRST_COMPLETED).done:
+                    del running[future]
+                    future.result()
+        finally:
+            engine.stopping.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+            if wait([future for future in running if not future.cancelled()], 1).not_done:
+                stopping()
+            pool.shutdown()
+
+
+def _take_over_from_the_dead(engine: Engine, pending: Sequence[Row]) -> None:
+    """On this machine there is no need to wait out a lease: it can be seen that its process is gone."""
+    for owner in {step.owner for step in pending if step.owner not in (None, engine.owner) and not step.due}:
+        place, pid, _ = ["", "", *owner.rsplit("/", 2)][-3:]
+        if place == machine() and not _alive(int(pid)):
+            with engine.store.write() as tx:
+                steps.expire(tx, owner)
+
+
+def _alive(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return not isinstance(error, psutil.NoSuchProcess)

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+
+from batchkit.simulator import Config, Simulator
+from tests.lab import Lab
+from tests.servers import Postgres
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_real_accounts():
+    """A developer's own keys, addresses and store must never reach a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("BATCHKIT_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "GROQ_")):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def sim():
+    with Simulator(Config()) as simulator:
+        yield simulator
+
+
+def _lab(sim, url, folder):
+    lab = Lab(sim, url, folder)
+    yield lab
+    lab.store.close()
+
+
+@pytest.fixture
+def lab(sim, tmp_path):
+    """On SQLite."""
+    yield from _lab(sim, f"sqlite:///{tmp_path / 'store.db'}", tmp_path)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def each_lab(request, sim, tmp_path):
+    """On each database. A folder's conftest can make `lab` this."""
+    on_postgres = request.param == "postgresql"
+    url = request.getfixturevalue("postgres").new_database() if on_postgres else f"sqlite:///{tmp_path / 'store.db'}"
+    yield from _lab(sim, url, tmp_path)

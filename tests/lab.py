@@ -1,0 +1,158 @@
+"""A store, a simulator and a clock, wired together as a researcher would have them."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+from textwrap import dedent
+
+import pytest
+
+from batchkit import Settings, Workspace, build, load
+from batchkit.engine.core import Engine
+from batchkit.store import steps
+from batchkit.store.database import Store
+
+MODELS = {
+    "anthropic": "anthropic/claude-haiku-4-5",
+    "openai": "openai/gpt-5.4-mini",
+    "google": "google/gemini-3.1-flash-lite",
+    "groq": "groq/openai/gpt-oss-120b",
+}
+POLL = 0.02
+
+
+def ladder(models=("anthropic",), turns=3, replicates=4, **more):
+    """A plain grid. A provider's name stands for one of its models."""
+    return {
+        "name": "study",
+        "models": [MODELS.get(model, model) if isinstance(model, str) else model for model in models],
+        "params": {"max_tokens": 300},
+        "replicates": replicates,
+        "system": "You are a writing assistant.",
+        "turns": [{"user": f"Write part {number}."} for number in range(1, turns + 1)],
+    } | more
+
+
+class Clock:
+    """Stands still until it is moved, so that tests neither wait nor depend on the machine's speed."""
+
+    def __init__(self):
+        self.time = time.time()
+
+    def __call__(self):
+        return self.time
+
+
+class Lab:
+    def __init__(self, sim, database_url, folder):
+        self.sim, self.folder, self.clock = sim, folder, Clock()
+        self.environ = dict(sim.env())
+        self.settings = Settings(database_url, poll_seconds=POLL, environ=self.environ)
+        self.workspace = Workspace(self.settings)
+        self.store = self.workspace.store = Store(database_url, self.clock)
+        self.engine = Engine(self.store, self.settings)
+        sim.config.clock = self.clock
+
+    def endpoint(self, **more):
+        """The `endpoints` section for a compatible server called `local`."""
+        return {"local": {"base_url": f"{self.sim.url}/compat/local/v1", **more}}
+
+    def write(self, text, name="grid.yaml"):
+        path = self.folder / name
+        path.write_text(json.dumps(text) if isinstance(text, dict) else dedent(text), encoding="utf-8")
+        return path
+
+    def design(self, grid):
+        """From a dict, YAML text or a path."""
+        if isinstance(grid, dict):
+            return build(grid, self.folder)
+        return load(self.write(grid) if isinstance(grid, str) else grid)
+
+    def plan(self, grid, **options):
+        return self.workspace.plan(self.design(grid), **options)
+
+    def submit(self, grid, **options):
+        return self.workspace.submit(self.design(grid), **options)
+
+    def run(self, grid, **options):
+        study = self.submit(grid, **options)
+        self.drive()
+        return study
+
+    def drive(self, until=lambda: False, engine=None, limit=20_000):
+        """Run due steps one at a time, jumping the clock to the next, until nothing can move or `until()` holds."""
+        engine = engine or self.engine
+        for _ in range(limit):
+            with engine.store.read() as tx:
+                pending = steps.pending(tx)
+            if until() or all(step.stuck for step in pending):
+                return
+            if due := [step for step in pending if step.due]:
+                engine.run(due[0].id)
+            else:
+                soonest = min(step.lease_until if step.owner else step.due_at for step in pending)
+                self.clock.time += soonest - engine.store.now() + 1e-4
+        pytest.fail(f"The engine was still busy after {limit} steps.")
+
+    def rows(self, study, table="turns", **options):
+        sink = io.BytesIO()
+        study.export(table, "jsonl", sink, **options)
+        return [json.loads(line) for line in sink.getvalue().splitlines()]
+
+    def assert_exact(self, study):
+        """The study is done, each call was billed once and stored once, and the cost is the ledger's."""
+        status, ledger = study.status(), self.sim.ledger
+        assert (status["state"], status["failures"]) == ("done", [])
+        assert status["calls"]["done"] == status["calls"]["total"]
+        bought = [row for row in self.rows(study, "calls") if row["outcome"] == "ok"]
+        assert len(bought) == len({(row["call"], row["step"]) for row in bought}) == ledger.requests
+        assert status["cost_usd"] == pytest.approx(ledger.cost_usd) == sum(row["cost_usd"] for row in bought)
+
+    def assert_own_histories(self, study):
+        """Each stored turn is the provider's answer to exactly its conversation so far. For grids without tools."""
+        billed = Counter((*map(tuple, entry.messages), ("assistant", entry.text)) for entry in self.sim.ledger.entries)
+        so_far = {}
+        for row in self.rows(study):
+            said = (*so_far.get(row["conversation"], ()), ("user", row["user"]), ("assistant", row["reply"]))
+            so_far[row["conversation"]] = said
+            assert row["finish"] == "scripted" or billed[said] >= 1
+
+    def process_environment(self, **more):
+        """For a real process, which goes by the real clock; so from here on the simulator does too."""
+        self.sim.config.clock = self.store._clock = time.time
+        own = {"BATCHKIT_DATABASE_URL": self.settings.database_url, "BATCHKIT_POLL_SECONDS": str(POLL)}
+        merged = os.environ | self.environ | own | {"XDG_DATA_HOME": str(self.folder / "data")} | more
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def start(self, *arguments, **variables):
+        """`batchkit ARGUMENTS` as a process. A variable set to None is left out."""
+        return subprocess.Popen(
+            [sys.executable, "-m", "batchkit", *map(str, arguments)],
+            env=self.process_environment(**variables),
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def cli(self, *arguments, status=0, **variables):
+        with self.start(*arguments, **variables) as process:
+            try:
+                out, err = process.communicate(timeout=120)
+            finally:
+                process.kill()
+        assert process.returncode == status, out + err
+        return subprocess.CompletedProcess(process.args, status, out, err)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "The condition never came to hold."
+        time.sleep(0.02)
+    return result
