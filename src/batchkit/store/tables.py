@@ -349,4 +349,5 @@ workers = Table(
     _counter("steps_done"),
     _counter("failures"),
     Column("last_error", AnyText),
+    Column("trouble", AnyText),
 )

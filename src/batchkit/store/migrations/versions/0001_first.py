@@ -212,6 +212,7 @@ def upgrade() -> None:
         sa.Column("steps_done", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
         sa.Column("failures", sa.BigInteger(), server_default=sa.text("0"), nullable=False),
         sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("trouble", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
