@@ -83,7 +83,7 @@ class Lab:
         self.drive()
         return study
 
-    def drive(self, until=lambda: False, engine=None, limit=20_000):
+    def drive(self, until=lambda: False, engine=None, limit=5_000):
         """Run due steps one at a time, jumping the clock to the next, until nothing can move or `until()` holds."""
         engine = engine or self.engine
         for _ in range(limit):
@@ -96,7 +96,7 @@ class Lab:
             else:
                 soonest = min(step.lease_until if step.owner else step.due_at for step in pending)
                 self.clock.time += soonest - engine.store.now() + 1e-4
-        pytest.fail(f"The engine was still busy after {limit} steps.")
+        pytest.fail(f"Still busy after {limit} steps: {[study.status() for study in self.workspace.studies()][-1]}")
 
     def rows(self, study, table="turns", **options):
         sink = io.BytesIO()
