@@ -1,0 +1,33 @@
+"""The cluster's processes, and the totals that its monitoring reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import delete, func, select
+
+from batchkit.store.tables import batches, workers
+from batchkit.store.transaction import Row, Tx
+
+
+def report(tx: Tx, name: str, **values: Any) -> None:
+    tx.run(tx.upsert(workers).values(name=name, **values).on_conflict_do_update(index_elements=["name"], set_=values))
+
+
+def leave(tx: Tx, name: str) -> None:
+    tx.run(delete(workers).where(workers.c.name == name))
+
+
+def forget(tx: Tx, dead_before: float) -> None:
+    tx.run(delete(workers).where(workers.c.alive_until < dead_before))
+
+
+def every(tx: Tx) -> Sequence[Row]:
+    return tx.all(select(workers).order_by(workers.c.role, workers.c.started_at))
+
+
+def unanswered(tx: Tx) -> dict[int, int]:
+    """For each study, the attempts that were sent and ended with no reply. `attempts` is too large to count."""
+    sent = batches.c.remote_id.is_not(None) | (batches.c.tier != "batch")
+    query = select(batches.c.study_id, func.sum(batches.c.size - batches.c.answered))
+    rows = tx.all(query.where(batches.c.state == "closed", sent).group_by(batches.c.study_id))
+    return {study_id: int(count) for study_id, count in rows}

@@ -1,0 +1,25 @@
+"""`batchkit worker`."""
+
+import os
+import socket
+from collections.abc import Collection
+
+from batchkit.settings import Settings
+from batchkit_worker import broker
+from batchkit_worker.tasks import app
+
+
+def serve(threads: int | None, endpoint_keys: Collection[str]) -> int:
+    """Work until a signal comes, and return the exit status."""
+    broker.url(Settings.from_env())
+    broker.ignore_celery_variables()
+    worker = app.Worker(
+        hostname=f"batchkit-{os.getpid()}@{socket.gethostname()}",
+        concurrency=threads,
+        endpoint_keys=endpoint_keys,
+        quiet=True,
+        without_mingle=True,  # Workers have nothing to tell each other.
+        without_gossip=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
