@@ -68,7 +68,8 @@ def _watch(job: Job, batch: Row, remote: Remote) -> Next:
             if changes:
                 studies.change(tx, tables.batches, batch.id, **changes)
             studies.change(tx, tables.batches, batch.id, tables.batches.c.cancel.is_(None), cancel=reason)
-    if reason and not batch.cancel_sent:
+    # Where a cancel may throw finished calls away, only a person asks for one.
+    if reason and not batch.cancel_sent and (job.client.cancel_keeps_work or reason == "user"):
         with suppress(ProviderError):  # It may have ended just now. If not, the next poll asks again.
             job.client.cancel(batch.remote_id)
             with job.write() as tx:

@@ -19,7 +19,7 @@ from batchkit.store import calls, studies, tables
 from batchkit.store.transaction import Row, Tx
 
 SHORT = Failure("connection", "The results hold fewer replies than the provider counts.")
-_DOWNLOADS = 3
+DOWNLOADS = 3
 _CHUNK_LINES, _CHUNK_BYTES = 2_500, 8_000_000
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -40,7 +40,7 @@ def collect(job: Job, batch: Row, remote: Remote) -> None:
         losses, answered, mentioned = _read(job, batch, file)
         # A reply that was counted but not read has been paid for, so the download is worth trying again.
         unread = (remote.succeeded or 0) > answered + sum(loss.failure.status == 0 for loss in losses.values())
-        if unread and batch.strikes + 1 < _DOWNLOADS:
+        if unread and batch.strikes + 1 < DOWNLOADS:
             raise ProviderError(SHORT)
         strays = _strays(batch, file) if mentioned < batch.size else {}
     with job.write() as tx:

@@ -39,6 +39,9 @@ def _revise(tx: Tx, study: Row, offer: Proposal) -> None:
     reviser = Reviser(tx, study, study.revision + 1)
     for movable in reviser.write(offer.blocks()):
         advance.advance(tx, movable)
+    for batch in batches.open_in(tx, study.id):
+        if not any(call.wanted for call in calls.in_batch(tx, batch.id)):
+            studies.change(tx, tables.batches, batch.id, cancel=batch.cancel or "unwanted")
     studies.add_revision(
         tx,
         study.id,
@@ -61,6 +64,8 @@ def _restart(tx: Tx, study_id: int, before: Row) -> None:
     if (study.budget_usd, study.revision) != (before.budget_usd, before.revision):
         free = study.budget_usd is None
         studies.change(tx, tables.studies, study_id, frontier=None if free else 0, scouting=False, can_hurry=free)
+    for batch in batches.open_in(tx, study_id) if study.cancelled else ():
+        studies.change(tx, tables.batches, batch.id, ~tables.batches.c.cancel_sent, cancel=None)
     studies.change(tx, tables.studies, study_id, cancelled=False, review_after=0)
     studies.change_lanes(tx, study_id, paused=None, waiting=None, strikes=0, not_before=0)
     _wake(tx, study_id)

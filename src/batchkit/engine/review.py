@@ -1,6 +1,5 @@
 """The step of a study: project its cost and its end, and decide how many replicates the budget admits."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from batchkit.store import calls, steps, studies, tables
 from batchkit.store.transaction import Row
 
 _ENOUGH = 5  # Replies of a shape, before their mean is trusted with the budget.
-_SHARE = 0.03  # Of the time, at most, goes to reviews that nothing is waiting for.
+_PAUSE_PER_CALL = 5e-5  # Seconds between reviews, since each reads every unfinished call.
 
 
 class Sizes(NamedTuple):
@@ -45,7 +44,6 @@ def usual_tier(endpoint: Json | None) -> Tier:
 
 
 def review(job: Job) -> Next:
-    began = time.monotonic()
     with job.engine.turn, job.store.read() as tx:
         study = studies.get(tx, tables.studies, job.study.id)
         groups = calls.remaining(tx, study.id, by_replicate=study.budget_usd is not None)
@@ -68,9 +66,9 @@ def review(job: Job) -> Next:
         outlook["next_replicate_usd"] = study.budget_usd - room + first.needs
         outlook["enough_usd"] = study.budget_usd - room + budget.MARGIN * expected + max(p.largest for p in remainders)
     outlook |= _schedule(job.now(), groups, lanes, shapes)
-    if study.deadline_at and values["can_hurry"] and groups:
-        outlook["finish_at"] = min(outlook["finish_at"] or study.deadline_at, max(study.deadline_at, job.now()))
-    pause = max(job.engine.interval(study), (time.monotonic() - began) / _SHARE)
+    if study.deadline_at and values["can_hurry"] and outlook["finish_at"]:
+        outlook["finish_at"] = min(outlook["finish_at"], max(study.deadline_at, job.now()))
+    pause = max(job.engine.interval(study), _PAUSE_PER_CALL * sum(group.calls for group in groups))
     with job.write() as tx:
         same = (
             tables.studies.c.revision == study.revision,

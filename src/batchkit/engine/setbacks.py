@@ -40,6 +40,7 @@ def close(tx: Tx, batch_id: int, loss_of: Callable[[int], Loss] | None) -> None:
             moves["ready", failures, None].append(call_id)
             continue
         failure, raw, maybe_billed, excused = loss_of(call_id)
+        maybe_billed = maybe_billed or failure.cause == "unreadable"
         counted = not excused and failure.kind != "account"
         spent = failure.kind == "permanent" or failures + 1 >= most
         moves["failed" if counted and spent else "ready", failures + counted, failure.message].append(call_id)
@@ -66,8 +67,8 @@ def fail(tx: Tx, errors: Collection[tuple[int, str]]) -> None:
 def wake(tx: Tx, study_id: int, at: float | None = None, *, but: int | None = None) -> None:
     """Calls may have become ready, and money or room in a queue free."""
     study = studies.get(tx, tables.studies, study_id)
-    busy = steps.wake_lanes(tx, study, at, but)
-    urgent = not busy or study.scouting or (study.frontier is not None and at is None)
+    states = steps.wake_lanes(tx, study, at, but)
+    urgent = study.scouting or ("sent" not in states and ("ready" not in states or study.frontier is not None))
     steps.wake(tx, study_id, "review", study_id, steps.ANYONE, tx.now if urgent else max(study.review_after, tx.now))
 
 

@@ -43,14 +43,14 @@ def wake(tx: Tx, study_id: int, kind: Kind, target: int, needs: str, at: float |
     tx.run(insert.on_conflict_do_update(index_elements=["kind", "target"], set_=changes))
 
 
-def wake_lanes(tx: Tx, study: Row, at: float | None = None, but: int | None = None) -> bool:
-    """Wake each lane that has calls to send, `but` one. Returns whether any has, or any call is in flight."""
+def wake_lanes(tx: Tx, study: Row, at: float | None = None, but: int | None = None) -> set[str]:
+    """Wake each lane that has calls to send, `but` one. Returns the states that the study's calls are in."""
     counts = studies.counts(tx, study.id)
     ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"} - {but}
     for lane in studies.lanes_of(tx, study.id) if ready and not study.cancelled else ():
         if lane.id in ready and not lane.paused:
             wake(tx, study.id, "send", lane.id, needs(study, lane), max(at or tx.now, lane.not_before))
-    return any(state in ("ready", "sent") for _, _, state, _ in counts)
+    return {state for _, _, state, _ in counts}
 
 
 def is_due(now: float) -> ColumnElement[bool]:

@@ -1,0 +1,86 @@
+"""Engines that can be killed or frozen at every commit boundary and around every provider request."""
+
+from collections import Counter
+from contextlib import contextmanager, suppress
+
+import pytest
+from sqlalchemy import select
+
+from batchkit.engine.core import Engine
+from batchkit.store import calls, ids, studies, tables
+from batchkit.store.database import Store
+
+
+class Killed(BaseException):
+    pass
+
+
+class MortalStore(Store):
+    """Once its process is dead it refuses everything, so that no clean-up code gets to run."""
+
+    dead = False
+
+    def at(self, point):
+        """Called at each point where a process may die."""
+
+    def _live(self, point=None):
+        if point and not self.dead:
+            self.at(point)
+        if self.dead:
+            raise Killed
+
+    @contextmanager
+    def read(self):
+        self._live()
+        with super().read() as tx:
+            yield tx
+
+    @contextmanager
+    def write(self, study_id=None):
+        self._live()
+        with super().write(study_id) as tx:
+            yield tx
+            self._live("before commit")
+        self._live("after commit")
+
+
+def mortal(lab, name):
+    return Engine(MortalStore(lab.settings.database_url, lab.clock), lab.settings, owner=name)
+
+
+def attempt(action):
+    with suppress(Killed):
+        action()
+
+
+def audit(lab, study, entries):
+    """Checks a study against what the provider billed for it. Returns the live replies that a kill cut off."""
+    with lab.store.read() as tx:
+        own = tables.attempts.c.call_id.between(*ids.calls(study.id))
+        attempts = tx.all(select(tables.attempts, tables.batches.c.tier).join(
+            tables.batches, tables.batches.c.id == tables.attempts.c.batch_id).where(own))  # fmt: skip
+        replies = tx.all(select(tables.replies).where(tables.replies.c.call_id.between(*ids.calls(study.id))))
+    bought = [row for row in attempts if row.outcome in ("ok", "duplicate")]
+    kept = Counter(
+        entry.response_id for entry in entries for row in bought if f'"{entry.response_id}"'.encode() in row.raw
+    )
+    lost = [entry for entry in entries if not kept[entry.response_id]]
+    assert set(kept.values()) <= {1}, "a reply was stored twice"
+    assert len(bought) == len(kept), "a reply was stored that was never billed"
+    assert [entry for entry in lost if entry.batch_id] == [], "a batch's reply was lost"
+
+    # Only a live call that was cut off may be paid for again, and then the store says that its cost is unknown.
+    assert len(lost) <= sum(row.outcome == "unknown" and row.tier != "batch" for row in attempts)
+    in_batches = Counter((row.call_id, row.step) for row in bought if row.tier == "batch")
+    assert set(in_batches.values()) <= {1}, "a call was billed in two batches"
+    standing = sorted((row.call_id, row.step) for row in bought if row.outcome == "ok")
+    assert standing == sorted((row.call_id, row.step) for row in replies if row.batch_id)
+    status = study.status()
+    assert status["cost_usd"] == pytest.approx(sum(entry.cost_usd for entry in entries if kept[entry.response_id]))
+    assert status["uncertain_usd"] >= sum(entry.cost_usd for entry in lost)
+
+    with lab.store.write(study.id) as tx:
+        counted = sorted(studies.counts(tx, study.id))
+        calls.recount(tx, study.id)
+        assert counted == sorted(studies.counts(tx, study.id))
+    return lost

@@ -1,0 +1,71 @@
+import os
+import random
+import time
+from itertools import count
+
+import pytest
+
+from tests.engine.mortals import attempt, audit, mortal
+from tests.lab import MODELS, ladder, wait_for
+
+KILLS = int(os.environ.get("KILLS", "2"))
+
+
+@pytest.mark.parametrize(
+    ("each_lab", "provider"), [*(("sqlite", p) for p in MODELS), ("postgresql", "groq")], indirect=["each_lab"]
+)
+def test_a_kill_at_any_point_loses_and_repeats_nothing(lab, provider):
+    engine, ledger = mortal(lab, "victim"), lab.sim.ledger
+    kinds, cut_off = set(), 0
+    for fatal in count():
+        points = count()
+
+        def at(point, points=points, fatal=fatal):
+            if next(points) == fatal:
+                kinds.add(point)
+                engine.store.dead = True
+
+        before = len(ledger.entries)
+        study = lab.submit(ladder([provider], turns=1 + (provider == "groq"), replicates=2, name=f"study{fatal}"))
+        engine.store.at, engine.store.dead = at, False
+        lab.sim.config.after_request = lambda method, path: at("after request")
+        attempt(lambda: lab.drive(engine=engine))
+        lab.sim.config.after_request = None
+        lab.drive()
+
+        status = study.status()
+        assert (status["state"], status["calls"]["done"]) == ("done", status["calls"]["total"]), fatal
+        lost = audit(lab, study, ledger.entries[before:])
+        assert len(ledger.entries) - before == status["calls"]["total"] + len(lost)
+        assert [file for file in lab.sim.files if file.uploaded] == [], fatal
+        cut_off += len(lost)
+        if not engine.store.dead:
+            break
+    engine.store.close()
+    assert kinds == {"before commit", "after commit", "after request"}
+    assert cut_off == 2  # The shape's one live call: killed as it is answered, and as its reply is committed.
+
+
+@pytest.mark.timeout(60 + 20 * KILLS)
+@pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
+def test_real_kills_at_random_moments(lab):
+    """KILLS=100 runs it at length."""
+    rng, sim = random.Random(1), lab.sim
+    sim.config.batch_seconds = 0.05
+    providers = MODELS if KILLS > 10 else ["openai", "groq"]
+    grid = ladder(providers, turns=6 + 3 * KILLS, replicates=4, execution={"cache": False})
+    sim.config.reply_chars = 40
+    study = lab.submit(grid)
+    lab.drive(until=lambda: len({batch.provider for batch in sim.batches}) == len(providers))  # Past the live calls.
+    lab.clock.time = time.time()
+    for _ in range(KILLS):
+        with lab.start("resume") as process:
+            seen = len(sim.requests)
+            wait_for(lambda: len(sim.requests) > seen + 2 or process.poll() is not None)  # noqa: B023
+            time.sleep(rng.uniform(0, 1.5 if KILLS > 10 else 0.1))
+            assert process.poll() is None, "The study ended before the last kill."
+            process.kill()
+    lab.cli("resume", "study")
+    assert audit(lab, study, sim.ledger.entries) == []
+    lab.assert_exact(study)
+    lab.assert_own_histories(study)
