@@ -42,7 +42,7 @@ def run(job: Job, picks: Sequence[Ready], *, batched: bool) -> str | None:
         inconclusive = batched and job.lane.strikes >= _STRIKES
         if failure is None or (inconclusive and failure.cause in ("rate", "server", "connection")):
             studies.change(tx, tables.shapes, picks[0].shape_id, verified=True)
-        elif _rejection(failure):
+        elif _rejection(failure) or failure.cause == "unreadable":
             setbacks.pause(job, tx, Failure("model", f"{job.lane.model} was rejected: {failure.message}"))
         elif failure.kind != "permanent":
             hopeless = {"unreachable": 2, "rate": 2 * setbacks.LONE_REFUSALS}.get(failure.cause)

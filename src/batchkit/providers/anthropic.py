@@ -83,7 +83,7 @@ class Anthropic(Client):
     def outcome(self, line: Json) -> tuple[str, Reply | Failure]:
         custom_id, result = line["custom_id"], line["result"]
         if result["type"] == "succeeded":
-            return custom_id, self.read(result["message"])
+            return custom_id, self.read(result.get("message"))
         if result["type"] == "canceled":
             return custom_id, Failure("cancelled", "The batch was cancelled before this call ran.")
         if result["type"] == "expired":

@@ -12,12 +12,13 @@ from typing import IO, Any, ClassVar
 from urllib.parse import urlsplit
 
 from batchkit.jsonio import Json
-from batchkit.providers.failures import Failure, ProviderError, classify
+from batchkit.providers.failures import MALFORMED, Failure, ProviderError, classify
 from batchkit.providers.formats import FORMATS
 from batchkit.providers.types import Remote, Reply, Route
 
 REQUEST_TIMEOUT = 120.0
 LIVE_TIMEOUT = 900.0
+_LONGEST_MESSAGE = 2000
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,11 @@ class Client(ABC):
         """Make one live call, and return the raw body of its answer."""
 
     def read(self, body: Json) -> Reply | Failure:
-        return self.format.read(body)
+        """A body that was reported as a success has been paid for, so it is never a reason to ask again."""
+        try:
+            return self.format.read(body)
+        except MALFORMED as error:
+            return Failure("unreadable", f"The reply is not in the form that this API documents: {error!r}")
 
     def refused(self, failure: Failure, body: object) -> Reply | Failure:
         """What an error answer to a call comes to. Some providers report the model's own slips that way."""
@@ -99,7 +104,8 @@ class Client(ABC):
 
     def scrubbed(self, failure: Failure) -> Failure:
         """Servers quote the key back when they reject it."""
-        return replace(failure, message=self.without_key(failure.message.encode(errors="replace")).decode())
+        message = self.without_key(failure.message.encode(errors="replace")).decode()
+        return replace(failure, message=message[:_LONGEST_MESSAGE])
 
     def without_key(self, raw: bytes) -> bytes:
         return raw.replace(self.account.key.encode(), b"[key]") if len(self.account.key) >= 6 else raw
@@ -126,13 +132,13 @@ def _failure(error: Exception) -> tuple[Failure | None, object]:
     if status := getattr(response, "status_code", None):
         body = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
         wait = response.headers.get("retry-after", "")
-        return classify(status, body, float(wait) if wait.replace(".", "", 1).isdigit() else None), body
+        return classify(status, body, float(wait) if wait.replace(".", "", 1).isdecimal() else None), body
     cause = error.__cause__ or error
     names = {kind.__name__ for raised in (error, cause) for kind in type(raised).__mro__}
     if names & {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol", "LocalProtocolError"}:
         return Failure("unreachable", f"Cannot connect: {cause}"), None
     if names & {"APIConnectionError", "HTTPError", "StreamError"}:
         return Failure("connection", f"The connection broke: {str(cause) or type(cause).__name__}"), None
-    if isinstance(error, ValueError | KeyError | TypeError):  # A proxy's page, say, where JSON was due.
+    if isinstance(error, MALFORMED):  # A proxy's page, say, where JSON was due.
         return Failure("connection", f"The answer could not be read: {error!r}"), None
     return None, None

@@ -7,16 +7,20 @@ from typing import Literal
 Cause = Literal[
     # Transient: try again, a limited number of times.
     "server", "connection", "expired", "cancelled", "missing",
-    # Permanent: this call will never succeed.
-    "request", "content",
+    # Permanent: this call will never succeed, or it did and was paid for but its reply cannot be read.
+    "request", "content", "unreadable",
     # Account: nothing is wrong with the call, so wait or pause.
     "unreachable", "rate", "queue", "credit", "key", "model", "not_found",
 ]  # fmt: skip
 
+# What reading JSON of the wrong shape can raise.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ArithmeticError)
+
 _TRANSIENT = {"server", "connection", "expired", "cancelled", "missing"}
 _CREDIT = re.compile(
-    r"billing_error|billing_not_active|billing_hard_limit|insufficient_quota|credit.balance|blocked_api_access"
-    r"|spend_limit|usage_limit_exceeded|specified (api|workspace api) usage limits|prepayment credits|spending cap",
+    r"billing_error|billing_not_active|billing_hard_limit|insufficient_quota|credit.balance.(is too low|exhausted)"
+    r"|blocked_api_access|spend_limit|usage_limit_exceeded|specified (api|workspace api) usage limits"
+    r"|prepayment credits|its (monthly )?spend(ing)? cap",
     re.IGNORECASE,
 )
 _KEY = re.compile(r"api.key.(not valid|invalid|expired)|invalid.api.key", re.IGNORECASE)
@@ -26,9 +30,10 @@ _NO_FILE = re.compile(
 )
 _CONTENT = re.compile(
     r"content.filter|invalid_prompt|content_policy|context.length|context.window|prompt is too long"
-    r"|input token count|reduce the length",
+    r"|input token count|reduce the length|context.size|input was flagged",
     re.IGNORECASE,
 )
+_RETRY_DELAY = re.compile(r"'retryDelay': '(\d+(?:\.\d+)?)s'")  # Gemini says this in place of a header.
 _CODES: dict[str, Cause] = {
     "batch_expired": "expired",
     "batch_cancelled": "cancelled",
@@ -39,6 +44,8 @@ _CODES: dict[str, Cause] = {
     "request_limit_exceeded": "queue",
     "model_not_found": "model",
     "model_decommissioned": "model",
+    "model_permission_blocked_org": "model",
+    "model_permission_blocked_project": "model",
 }
 _STATUSES: dict[int, Cause] = {
     401: "key",
@@ -49,7 +56,9 @@ _STATUSES: dict[int, Cause] = {
     409: "server",
     413: "content",
     429: "rate",
+    498: "rate",  # Groq's flex tier is full.
     499: "server",
+    501: "request",
 }
 
 
@@ -64,7 +73,7 @@ class Failure:
     def kind(self) -> Literal["transient", "permanent", "account"]:
         if self.cause in _TRANSIENT:
             return "transient"
-        return "permanent" if self.cause in ("request", "content") else "account"
+        return "permanent" if self.cause in ("request", "content", "unreadable") else "account"
 
 
 class ProviderError(Exception):
@@ -82,10 +91,10 @@ def classify(status: int, body: object, retry_after: float | None = None) -> Fai
     while isinstance(error, dict) and error.get("error"):
         error = error["error"]
     fields = error if isinstance(error, dict) else {"message": error}
-    message = str(fields.get("message") or error or "The provider gave no reason.")[:2000]
+    message = str(fields.get("message") or error or "The provider gave no reason.")
     words = f"{message} {fields.get('code')} {fields.get('type')} {fields.get('details')}"
     cause: Cause
-    if status >= 500:
+    if status >= 500 and status not in _STATUSES:
         cause = "server"
     elif _CREDIT.search(words):
         cause = "credit"
@@ -95,10 +104,12 @@ def classify(status: int, body: object, retry_after: float | None = None) -> Fai
         cause = "not_found"
     elif _KEY.search(words):
         cause = "key"
-    elif status in (0, 400, 422) and _CONTENT.search(words):
+    elif status in (0, 400, 403, 422) and _CONTENT.search(words):
         cause = "content"
     else:
         cause = _STATUSES.get(status, "request" if status >= 400 else "server")
+    if retry_after is None and (delay := _RETRY_DELAY.search(words)):
+        retry_after = float(delay[1])
     return Failure(cause, message, status, retry_after)
 
 

@@ -46,7 +46,8 @@ class FileBatches(Client):
 
     def recent(self, since: float) -> Iterator[Remote]:
         # The order of the list is not documented, so no page is skipped.
-        return map(_remote, self._listed("/batches"))
+        with self.translated():
+            yield from map(_remote, self._listed("/batches"))
 
     def download(self, remote: Remote, sink: IO[bytes]) -> None:
         for file_id in remote.files:
@@ -56,10 +57,10 @@ class FileBatches(Client):
 
     def outcome(self, line: Json) -> tuple[str, Reply | Failure]:
         response = line.get("response") or {}
-        status, body = response.get("status_code") or 0, response.get("body")
-        if status == 200 and body:
+        status, body = response.get("status_code") or 0, response.get("body") or {}
+        if status == 200 and (body or not line.get("error")):
             return line["custom_id"], self.read(body)
-        error = line.get("error") or body
+        error = line.get("error") or body or None
         return line["custom_id"], self.refused(classify_line(status, error), error)
 
     def cancel(self, batch_id: str) -> None:
@@ -88,15 +89,19 @@ class FileBatches(Client):
             yield from items
 
 
+def _time(value: object) -> float | None:
+    return value if isinstance(value, int | float) else None
+
+
 def _remote(batch: Json) -> Remote:
-    status, counts = batch["status"], batch.get("request_counts") or {}
+    status, counts = batch["status"].lower(), batch.get("request_counts") or {}
     ended = status in ("completed", "failed", "expired", "cancelled")
     errors = batch.get("errors") or []  # Groq gives a bare list.
     return Remote(
         id=batch["id"],
         ended=ended,
-        created_at=batch.get("created_at"),
-        ended_at=batch.get("completed_at"),
+        created_at=_time(batch.get("created_at")),
+        ended_at=_time(batch.get("completed_at")),
         label=(batch.get("metadata") or {}).get("batchkit"),
         size=counts.get("total"),
         finished=(counts.get("completed") or 0) + (counts.get("failed") or 0),

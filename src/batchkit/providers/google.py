@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any, cast
 from urllib.parse import quote, urlencode
 
@@ -10,7 +11,7 @@ from google.genai import types
 
 from batchkit.jsonio import Json, dumps, loads
 from batchkit.providers.base import LIVE_TIMEOUT, REQUEST_TIMEOUT, Account, Client, seconds
-from batchkit.providers.failures import Failure, classify_line
+from batchkit.providers.failures import Failure, ProviderError, classify_line
 from batchkit.providers.types import Remote, Reply, Route
 
 _ENDINGS: dict[str, Any] = {
@@ -75,11 +76,11 @@ class Google(Client):
     def outcome(self, line: Json) -> tuple[str, Reply | Failure]:
         metadata = line.get("metadata") or {}
         key = line.get("key") or metadata.get("key") or metadata["custom_id"]
-        if line.get("response"):
-            return key, self.read(line["response"])
         error = line.get("error") or line.get("status") or {}
+        if line.get("response") or ("response" in line and not error):
+            return key, self.read(line["response"])
         if error.get("code") == 1:
-            return key, Failure("cancelled", error.get("message") or "The job was cancelled before this call ran.")
+            return key, Failure("cancelled", str(error.get("message") or "The job was cancelled before this call ran."))
         return key, classify_line(_status(error), error)
 
     def cancel(self, batch_id: str) -> None:
@@ -91,8 +92,13 @@ class Google(Client):
             self.sdk.files.delete(name=file_id or f"files/{label}")
 
     def call(self, body: Json) -> bytes:
-        with self.translated():
-            return self._request("post", f"{self.model}:{self.format.path}", loads(dumps(body)), LIVE_TIMEOUT)
+        try:
+            with self.translated():
+                return self._request("post", f"{self.model}:{self.format.path}", loads(dumps(body)), LIVE_TIMEOUT)
+        except ProviderError as error:
+            if error.failure.status == 503 and body.get("serviceTier") == "flex":  # Shed, as others do with a 429.
+                raise ProviderError(replace(error.failure, cause="rate"), error.body) from None
+            raise
 
     def _request(self, method: str, path: str, body: Json | None = None, timeout: float = REQUEST_TIMEOUT) -> bytes:
         # The SDK's public methods drop a job's error and counts, and re-encode signatures.
@@ -102,7 +108,9 @@ class Google(Client):
 
 def _status(error: Json) -> int:
     """Errors inside a job carry gRPC codes, or sometimes HTTP ones."""
-    code = int(error.get("code") or 0)
+    code = error.get("code")
+    if not isinstance(code, int):
+        return 500
     return code if code >= 100 else _GRPC_STATUSES.get(code, 500)
 
 
@@ -112,6 +120,8 @@ def remote(operation: Json) -> Remote:
     counts = {name: int(count) for name, count in (job.get("batchStats") or {}).items()}
     output = job.get("output") or operation.get("response") or {}
     error = operation.get("error")
+    if operation.get("done") and state not in _ENDINGS:
+        state = "FAILED" if error else "SUCCEEDED"
     return Remote(
         id=operation["name"],
         ended=state in _ENDINGS,

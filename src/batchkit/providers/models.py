@@ -24,6 +24,9 @@ PROVIDERS = tuple(KEY_VARIABLES)
 
 _SAMPLING = ("temperature", "top_p")
 _CHAT_ONLY = {"frequency_penalty", "presence_penalty", "logit_bias", "response_format", "verbosity", "prediction"}
+_CHAT_ONLY |= {"seed", "stop", "logprobs", "reasoning_effort"}
+_MOST_STOPS = {"openai": 4, "groq": 4, "google": 5}
+_NO_STOP = ((5, 0), (5, 4), (5, 5), (5, 6))
 _UNKNOWN = (0, 0)
 
 
@@ -39,14 +42,28 @@ class Caching(NamedTuple):
 @cache
 def _version(family: str, model: str) -> tuple[int, int]:
     """(4, 6) for claude-sonnet-4-6, (5, 4) for gpt-5.4-mini, (3, 1) for gemini-3.1-pro-preview."""
-    found = re.match(rf"(?:ft:)?{family}-(?:[a-z]+-)?(\d{{1,2}})(?:[.-](\d{{1,2}}))?(?!\d|b)", model)
+    found = re.match(rf"(?:ft:|models/)?{family}-(?:[a-z]+-)?(\d{{1,2}})(?:[.-](\d{{1,2}}))?(?!\d|b)", model)
     return (int(found[1]), int(found[2] or 0)) if found else _UNKNOWN
 
 
 @cache
 def can_reason(model: str) -> bool:
     """Whether this is one of OpenAI's reasoning models."""
-    return bool(re.match(r"o\d", model)) or (_version("gpt", model) >= (5, 0) and "chat" not in model)
+    return bool(re.match(r"(ft:)?o\d", model)) or (_version("gpt", model) >= (5, 0) and "chat" not in model)
+
+
+def _only_reasons(model: str) -> bool:
+    """Whether one of OpenAI's models has no effort `none`."""
+    return can_reason(model) and (_version("gpt", model) <= (5, 0) or bool(re.search("-(pro|codex|astra)", model)))
+
+
+def thinking_off(model: str) -> str | None:
+    """The `thinking.type` that keeps a Claude model from thinking before it answers, if it has one."""
+    version = _version("claude", model)
+    if "sonnet" in model and version == (5, 5):
+        return "between_tools"
+    always = re.search("fable|mythos", model) or (version >= (5, 5) and "haiku" not in model)
+    return None if always else "disabled"
 
 
 def thinks(provider: str, model: str, params: Json) -> bool:
@@ -56,7 +73,7 @@ def thinks(provider: str, model: str, params: Json) -> bool:
     if provider == "anthropic":
         return _version("claude", model) >= (5, 0)
     if provider == "openai":
-        return can_reason(model) and not ((5, 1) <= _version("gpt", model) <= (5, 4) and "pro" not in model)
+        return can_reason(model) and not ((5, 1) <= _version("gpt", model) <= (5, 4) and not _only_reasons(model))
     if provider == "google":
         return _version("gemini", model) >= (2, 5) or model.endswith("-latest")
     return bool(re.search(r"gpt-oss|qwen3|deepseek-r", model, re.IGNORECASE))
@@ -112,11 +129,17 @@ def caching(provider: str, model: str) -> Caching | None:
     version = _version("claude", model)
     if "haiku" in model or ("opus" in model and version in ((4, 5), (4, 6))):
         return Caching(4096, 3600, 2)
+    if version >= (5, 5) and re.search("opus|sonnet", model):
+        return Caching(512, 3600, 2, 0.05)
+    if version >= (5, 0) and "sonnet" not in model:
+        return Caching(512, 3600, 2)
     return Caching(2048 if version == (4, 7) else 1024, 3600, 2)
 
 
 def objections(provider: str, model: str, params: Json, *, tools: bool = False) -> Iterator[tuple[str, str]]:
     """Each parameter that this model is known to reject or silently ignore, and why."""
+    if provider in _MOST_STOPS and len(params.get("stop", ())) > _MOST_STOPS[provider]:
+        yield "stop", f"takes at most {_MOST_STOPS[provider]} stop sequences"
     if provider == "anthropic":
         yield from _anthropic(model, params)
     elif provider == "google":
@@ -140,6 +163,10 @@ def _anthropic(model: str, params: Json) -> Iterator[tuple[str, str]]:
         yield "temperature", "takes a temperature from 0 to 1"
     elif version < (4, 7) and params.get("temperature", 1) != 1 and thinks("anthropic", model, params):
         yield "temperature", "rejects a temperature while it thinks"
+    if version < (4, 7) and params.get("top_p", 1) < 0.95 and thinks("anthropic", model, params):
+        yield "top_p", "rejects a top_p below 0.95 while it thinks"
+    elif (4, 1) <= version < (4, 7) and params.keys() >= set(_SAMPLING):
+        yield "top_p", "takes temperature or top_p, not both"
     if isinstance(reasoning, int):
         if version >= (4, 7):
             yield "reasoning", "takes a level (low, medium, high, xhigh, max), not a number of tokens"
@@ -147,34 +174,42 @@ def _anthropic(model: str, params: Json) -> Iterator[tuple[str, str]]:
             yield "reasoning", "needs a thinking budget of at least 1024 tokens, and less than max_tokens"
     elif reasoning not in (None, "none") and _UNKNOWN < version < (4, 6):
         yield "reasoning", "takes a thinking budget in tokens, such as 2048, not a level"
-    elif reasoning == "minimal":
-        yield "reasoning", "has no minimal level"
+    elif reasoning == "minimal" or (reasoning == "xhigh" and version == (4, 6)):
+        yield "reasoning", f"has no {reasoning} level"
+    elif reasoning == "none" and not thinking_off(model):
+        yield "reasoning", "cannot switch thinking off"
 
 
 def _openai(model: str, params: Json, tools: bool) -> Iterator[tuple[str, str]]:
     version, thinking = _version("gpt", model), thinks("openai", model, params)
-    always = can_reason(model) and (version <= (5, 0) or "astra" in model)
+    always = _only_reasons(model)
     if "reasoning" in params and _UNKNOWN < version < (5, 0):
         yield "reasoning", "is not a reasoning model"
     elif params.get("reasoning") == "none" and always:
         yield "reasoning", "cannot switch reasoning off"
+    elif params.get("reasoning") == "minimal" and ((5, 1) <= version < (6, 0) or "astra" in model):
+        yield "reasoning", "has no minimal level"
+    if "stop" in params and can_reason(model) and (version in _NO_STOP or re.search("astra|luna", model)):
+        yield "stop", "takes no stop sequences"
     for name in _SAMPLING:
-        if name in params and thinking:
+        if params.get(name, 1) != 1 and thinking:
             yield name, f"rejects {name}" + ("" if always else " unless `reasoning: none` is set")
-    if tools and thinking and route("openai", model, params).api == "chat":
+    strict = version >= (5, 6) or (version >= (5, 4) and "reasoning" in params)
+    if tools and thinking and strict and route("openai", model, params).api == "chat":
         yield "reasoning", "rejects tools with reasoning on the Chat API, which `seed` and `stop` need"
 
 
 def _google(model: str, params: Json) -> Iterator[tuple[str, str]]:
     version, reasoning = _version("gemini", model), params.get("reasoning")
-    for name in _SAMPLING:
-        if name in params and (version >= (3, 6) or (version == (3, 5) and "lite" in model)):
-            yield name, f"silently ignores {name}"
+    if version >= (3, 6) or (version == (3, 5) and "lite" in model) or re.search("flash(-lite)?-latest", model):
+        yield from ((name, f"silently ignores {name}") for name in _SAMPLING if name in params)
+        native = params.get("extra", {}).get("generationConfig") or ()
+        yield from (("extra", f"silently ignores {name}") for name in ("temperature", "topP", "topK") if name in native)
     if reasoning is None:
         return
-    if version >= (3, 0) and reasoning in ("none", 0):
+    if (version >= (3, 0) or "-pro" in model) and reasoning in ("none", 0):
         yield "reasoning", "cannot switch thinking off"
-    elif reasoning in ("xhigh", "max") or (version >= (4, 0) and isinstance(reasoning, int)):
+    elif reasoning in ("xhigh", "max") or ("neon" in model and isinstance(reasoning, int)):
         yield "reasoning", "takes low, medium or high"
     elif reasoning == "minimal" and ("pro" in model or "neon" in model or version in ((3, 7), (3, 8))):
         yield "reasoning", "has no minimal level"

@@ -1,12 +1,12 @@
 """Prices, in USD for each token. Looked up once for a model, since genai-prices is slow to ask for each call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from batchkit.jsonio import Json
-from batchkit.providers.models import PROVIDERS
+from batchkit.providers.models import PROVIDERS, caching
 from batchkit.providers.types import Tier, Usage
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ class Price:
         input_rate, output_rate = self.worst_rates(input_tokens, writes=writes)
         return input_tokens * input_rate + output_tokens * output_rate
 
-    def scaled(self, factor: float, *, assumed: bool = False) -> "Price":
-        return Price(tuple((start, Rates(*(r * factor for r in rates))) for start, rates in self.bands), assumed)
+    def scaled(self, factor: float) -> "Price":
+        return Price(tuple((start, Rates(*(r * factor for r in rates))) for start, rates in self.bands))
 
     @property
     def free(self) -> bool:
@@ -71,9 +71,10 @@ def price(provider: str, model: str, tier: Tier, given: Json | None = None, serv
     """
     if given:
         rate: float = given["input"]
-        written = (1.25 * rate, 2 * rate) if provider == "anthropic" else (rate, rate)
+        written = (1.25 * rate, 2 * rate) if caching(provider, model) else (rate, rate)
         rates = Rates(rate, given["output"], float(given.get("cached_input", rate)), *written)
-        return Price(((0, rates),)).scaled((1 if tier == "standard" else 1 - given.get("batch_discount", 0.5)) / 1e6)
+        standard = Price(((0, rates),)).scaled(1e-6)
+        return standard if tier == "standard" else _discounted(provider, standard, given.get("batch_discount", 0.5))
     if provider not in PROVIDERS:
         return None
     today = datetime.now(UTC).date()
@@ -101,7 +102,13 @@ def _listed(provider: str, model: str, tier: Tier, day: date) -> Price | None:
     context = {"processing": "batch"} if tier == "batch" else {"service_tier": "flex"}
     reduced = _convert(info.get_prices(when, context))
     # Where it lists no such rate, the library silently answers with the standard one.
-    return standard.scaled(0.5, assumed=True) if reduced == standard else reduced
+    return replace(_discounted(provider, standard, 0.5), assumed=True) if reduced == standard else reduced
+
+
+def _discounted(provider: str, standard: Price, discount: float) -> Price:
+    if provider == "groq":  # Its batch and cache discounts do not add up.
+        standard = Price(tuple((start, rates._replace(cache_read=rates.input)) for start, rates in standard.bands))
+    return standard.scaled(1 - discount)
 
 
 def _convert(listed: "ModelPrice") -> Price | None:

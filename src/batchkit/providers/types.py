@@ -79,6 +79,10 @@ class Reply:
     flex: bool = False
 
     def __post_init__(self) -> None:
+        if not all(isinstance(text, str) for call in ((self.text,), *self.tool_calls) for text in call):
+            raise TypeError("text was due")
+        if not (isinstance(self.model, str) and self.model.isprintable()):
+            self.model = None
         if self.finish == "stop" and not (self.text.strip() or self.tool_calls):
             self.finish = "empty"
 

@@ -61,6 +61,11 @@ def _read_thinking(prompt: Prompt) -> None:
     kind = thinking.get("type", "adaptive" if number >= (5, 0) else "disabled")
     require(kind in ("adaptive", "enabled", "disabled", "between_tools"), f"thinking.type: invalid value {kind!r}")
     require(kind != "adaptive" or number >= (4, 6), "adaptive thinking is not supported on this model")
+    sonnet_5_5 = "sonnet" in prompt.model and number == (5, 5)
+    always = "fable" in prompt.model or "mythos" in prompt.model or (number >= (5, 5) and "haiku" not in prompt.model)
+    offered = {"disabled": not always, "between_tools": sonnet_5_5}.get(kind, True)
+    require(offered, f'"thinking.type.{kind}" is not supported for this model.')
+    require(effort != "xhigh" or number >= (4, 7), "This model does not support effort level 'xhigh'.")
     if kind == "enabled":
         require(number < (4, 7), '"thinking.type.enabled" is not supported for this model. Use "adaptive".')
         budget = thinking["budget_tokens"]
@@ -79,6 +84,9 @@ def _check_sampling(prompt: Prompt, api_version: str) -> None:
         if value != default:
             require(version(prompt.model) < (4, 7), f"`{name}` is deprecated for this model.")
             require(name == "top_p" or prompt.effort == "none", f"`{name}` may not be set when thinking is enabled.")
+            require(prompt.effort == "none" or value >= 0.95, "`top_p` must be at least 0.95 when thinking is enabled.")
+    both = "temperature" in prompt.body and "top_p" in prompt.body and (4, 1) <= version(prompt.model) < (4, 7)
+    require(not both, "`temperature` and `top_p` cannot both be specified for this model. Please use only one.")
 
 
 def _check_schema(node: object) -> None:

@@ -259,6 +259,8 @@ class Backend:
                 raise Rejected(0, "")
             billed = not batch.stranger and (faults.bill_lost or not lost)
             outcome = self.biller.answer(batch.endpoint, prompt, batch.key, now, batch.id, custom_id, billed)
+            if faults.line_unreadable and chance() < faults.line_unreadable:
+                outcome = {"result": outcome}
         except Rejected as rejected:
             outcome = rejected.with_traceback(None)
         failed = isinstance(outcome, Rejected)

@@ -65,6 +65,7 @@ class Faults:
     line_repeated: float = 0
     line_unknown: float = 0
     line_not_json: float = 0
+    line_unreadable: float = 0
 
     # Files
     download_broken: When = 0

@@ -1,14 +1,17 @@
 """The Chat Completions format, as OpenAI, Groq and compatible servers speak it."""
 
+import re
+
 from orjson import Fragment
 
 from batchkit.jsonio import Json, dumps
 from batchkit.providers import models
 from batchkit.providers.failures import Failure, classify_line
-from batchkit.providers.formats.common import TOP_LOGPROBS, first_token, openai_options, renamed
+from batchkit.providers.formats.common import TOP_LOGPROBS, counted, first_token, openai_options, renamed
 from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall, Usage
 
 _FINISH: dict[str | None, Finish] = {"length": "length", "content_filter": "blocked"}
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-\d|chatgpt|o\d)")
 
 
 def write(request: Request) -> Json:
@@ -58,38 +61,48 @@ def read(body: Json) -> Reply | Failure:
     if error := body.get("error") or choice.get("error"):  # Gateways report upstream faults under status 200.
         code = error.get("code") if isinstance(error, dict) else 0
         return classify_line(code if isinstance(code, int) else 0, error)
-    if "choices" not in body:
-        return Failure("server", "The server's answer is not a chat completion.")
-    message = choice.get("message") or {}
+    message = (choice.get("message") or {}) if body["choices"] else {}
     content = message.get("content") or ""
     if not isinstance(content, str):
         content = "".join(part["text"] for part in content if part.get("type") == "text")
-    # Open-weight models put their thinking in the content unless the server parses it out.
-    thinks = content.lstrip().startswith("<think>")
+    thinks = _opens_with_thinking(content) and not _OPENAI_MODEL.match(str(body.get("model")))
     text = content.partition("</think>")[2].lstrip() if thinks else content
     calls = message.get("tool_calls") or ()
     reply = Reply(
         text=text or message.get("refusal") or "",
         finish="refusal" if message.get("refusal") else _FINISH.get(choice.get("finish_reason"), "stop"),
-        usage=usage(body.get("usage"), "prompt_tokens", "completion_tokens"),
+        usage=counted(usage, body.get("usage"), "prompt_tokens", "completion_tokens"),
         model=body.get("model"),
-        tool_calls=tuple(ToolCall(c["id"], c["function"]["name"], c["function"]["arguments"]) for c in calls),
-        logprobs=None if thinks else first_token((choice.get("logprobs") or {}).get("content")),
+        tool_calls=tuple(map(_tool_call, calls)),
+        logprobs=None if thinks else first_token(choice.get("logprobs"), "content"),
         flex=body.get("service_tier") == "flex",
     )
-    if kept := {key: message[key] for key in ("tool_calls", "reasoning_details") if message.get(key)}:
+    # Servers that give `reasoning_content` want it back with a tool call, and some reject it elsewhere.
+    replayed = ("tool_calls", "reasoning_details", "reasoning_content") if calls else ("reasoning_details",)
+    if kept := {key: message[key] for key in replayed if message.get(key)}:
         reply.native = dumps({"role": "assistant", "content": text or None, **kept})
     return reply
 
 
-def usage(counts: Json | None, input_name: str, output_name: str) -> Usage | None:
+def _opens_with_thinking(content: str) -> bool:
+    """Open-weight models think in the content unless the server parses it out. Some templates write the first tag."""
+    before, closed, _ = content.partition("\n</think>\n")
+    return content.lstrip().startswith("<think>") or bool(closed and "<think>" not in before)
+
+
+def _tool_call(call: Json) -> ToolCall:
+    given = call["function"].get("arguments") or "{}"  # Some servers give an object.
+    text = given if isinstance(given, str) else dumps(given).decode()
+    return ToolCall(call.get("id") or "", call["function"]["name"], text)
+
+
+def usage(counts: Json, input_name: str, output_name: str) -> Usage:
     """Usage in either of OpenAI's formats, which differ only in names."""
-    if not counts or counts.get(input_name) is None or counts.get(output_name) is None:
-        return None
     inputs = counts.get(f"{input_name}_details") or {}
     return Usage(
         input=counts[input_name],
-        output=counts[output_name],
+        # Some compatible servers count thinking only in the total.
+        output=max(counts[output_name], (counts.get("total_tokens") or 0) - counts[input_name]),
         cache_read=inputs.get("cached_tokens") or 0,
         cache_write=inputs.get("cache_write_tokens") or 0,
         thinking=(counts.get(f"{output_name}_details") or {}).get("reasoning_tokens") or 0,

@@ -1,7 +1,12 @@
 """What several wire formats share."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 from batchkit.jsonio import Json, loads
-from batchkit.providers.types import Request, ToolCall
+from batchkit.providers.failures import MALFORMED
+from batchkit.providers.types import Request, ToolCall, Usage
 
 TOP_LOGPROBS = 20
 
@@ -21,10 +26,27 @@ def arguments(call: ToolCall) -> Json:
     return parsed if isinstance(parsed, dict) else {}
 
 
-def first_token(tokens: list[Json] | None) -> list[tuple[str, float]] | None:
-    """The alternatives for the first token, from either of OpenAI's formats."""
-    top = tokens[0].get("top_logprobs") if tokens else None
-    return [(entry["token"], entry["logprob"]) for entry in top] if top else None
+def counted(read: Callable[..., Usage], *counts: Any) -> Usage | None:
+    """Counts that are missing or make no sense leave the cost unknown, and the reply stands."""
+    try:
+        usage = read(*counts)
+    except MALFORMED:
+        return None
+    if not all(type(count) is int and 0 <= count < 2**31 for count in usage):
+        return None
+    adds_up = usage.cache_write_1h <= usage.cache_write <= usage.input - usage.cache_read
+    return usage if adds_up else None
+
+
+def first_token(logprobs: Any, field: str) -> list[tuple[str, float]] | None:
+    """The alternatives for the first token, from either of OpenAI's formats. Some servers write log(0) as null."""
+    try:
+        top = [(entry["token"], entry["logprob"]) for entry in logprobs[field][0]["top_logprobs"]]
+        possible = [(token, float(value)) for token, value in top if value not in (None, -math.inf)]
+    except MALFORMED:
+        return None
+    sound = all(isinstance(token, str) and -math.inf < value < 1e-3 for token, value in possible)
+    return possible if possible and sound else None
 
 
 def openai_options(request: Request) -> Json:

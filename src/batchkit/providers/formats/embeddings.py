@@ -1,10 +1,11 @@
 """Embedding requests, one text to a call. The vector comes back as little-endian float32 bytes."""
 
 import base64
+import math
 import struct
 
 from batchkit.jsonio import Json
-from batchkit.providers.formats.common import renamed
+from batchkit.providers.formats.common import counted, renamed
 from batchkit.providers.types import Reply, Request, Usage
 
 
@@ -16,7 +17,8 @@ def write_openai(request: Request) -> Json:
 
 
 def read_openai(body: Json) -> Reply:
-    return _reply(body["data"][0]["embedding"], (body.get("usage") or {}).get("prompt_tokens"), body.get("model"))
+    usage = counted(lambda: Usage(body["usage"]["prompt_tokens"], 0))
+    return _reply(body["data"][0]["embedding"], usage, body.get("model"))
 
 
 def write_gemini(request: Request) -> Json:
@@ -25,12 +27,20 @@ def write_gemini(request: Request) -> Json:
 
 
 def read_gemini(body: Json) -> Reply:
-    tokens = (body.get("usageMetadata") or {}).get("promptTokenCount", body.get("tokenCount"))
-    return _reply(body["embedding"]["values"], tokens, None)
+    usage = counted(lambda: Usage(int(body.get("tokenCount") or body["usageMetadata"]["promptTokenCount"]), 0))
+    return _reply(body["embedding"]["values"], usage, None)
 
 
-def _reply(values: str | list[float], tokens: int | str | None, model: str | None) -> Reply:
-    vector = base64.b64decode(values) if isinstance(values, str) else struct.pack(f"<{len(values)}f", *values)
-    reply = Reply("", "stop", None if tokens is None else Usage(int(tokens), 0), model, vector)
+def _reply(values: str | list[float], usage: Usage | None, model: str | None) -> Reply:
+    try:
+        if isinstance(values, str):
+            packed = base64.b64decode(values)
+            values = list(struct.unpack(f"<{len(packed) // 4}f", packed))
+        vector = struct.pack(f"<{len(values)}f", *values)
+    except struct.error as error:
+        raise ValueError(error) from None
+    if not (values and all(map(math.isfinite, values))):
+        raise ValueError("the vector is empty or not finite")
+    reply = Reply("", "stop", usage, model, vector)
     reply.finish = "stop"  # A vector is a whole answer, though it has no text.
     return reply

@@ -4,7 +4,7 @@ from orjson import Fragment
 
 from batchkit.jsonio import Json, dumps
 from batchkit.providers.failures import Failure
-from batchkit.providers.formats.common import arguments, renamed
+from batchkit.providers.formats.common import arguments, counted, renamed
 from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall, Usage
 
 _BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "ESCALATION", "LANGUAGE", "OTHER")
@@ -78,29 +78,29 @@ def _named(call: ToolCall) -> Json:
 
 def read(body: Json) -> Reply | Failure:
     if not body.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
-        return Failure("server", "Gemini's answer holds no reply.")
+        raise KeyError("candidates")
     candidate = (body.get("candidates") or [{}])[0]
     reason = candidate.get("finishReason")
     if reason == "PUP_LIMITED_DISABLED":
         return Failure("key", "Google has restricted this account (PUP_LIMITED_DISABLED).")
     parts = (candidate.get("content") or {}).get("parts") or []
     calls = [part["functionCall"] for part in parts if "functionCall" in part]
-    counts = body.get("usageMetadata") or {}
+    counts = body.get("usageMetadata")
     return Reply(
-        text="".join([part.get("text", "") for part in parts if not part.get("thought")]),
+        text="".join([part.get("text") or "" for part in parts if not part.get("thought")]),
         finish="blocked" if (body.get("promptFeedback") or {}).get("blockReason") else _FINISH.get(reason, "stop"),
-        usage=_usage(counts) if counts else None,
+        usage=counted(_usage, counts),
         model=body.get("modelVersion"),
         native=dumps(parts) if calls or any("thoughtSignature" in part for part in parts) else None,
-        tool_calls=tuple(ToolCall(c.get("id", ""), c["name"], dumps(c.get("args", {})).decode()) for c in calls),
-        flex=str(counts.get("serviceTier")).lower() == "flex",
+        tool_calls=tuple(ToolCall(c.get("id") or "", c["name"], dumps(c.get("args", {})).decode()) for c in calls),
+        flex=isinstance(counts, dict) and str(counts.get("serviceTier")).lower() == "flex",
     )
 
 
 def _usage(counts: Json) -> Usage:
     thinking = counts.get("thoughtsTokenCount", 0)
     return Usage(
-        input=counts.get("promptTokenCount", 0) + counts.get("toolUsePromptTokenCount", 0),
+        input=counts["promptTokenCount"] + counts.get("toolUsePromptTokenCount", 0),
         output=counts.get("candidatesTokenCount", 0) + thinking,
         cache_read=counts.get("cachedContentTokenCount", 0),
         thinking=thinking,

@@ -3,7 +3,8 @@
 from orjson import Fragment
 
 from batchkit.jsonio import Json, dumps
-from batchkit.providers.formats.common import arguments, renamed
+from batchkit.providers import models
+from batchkit.providers.formats.common import arguments, counted, renamed
 from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall, Usage
 
 _FINISH: dict[str | None, Finish] = {
@@ -26,7 +27,7 @@ def write(request: Request) -> Json:
         body["system"] = request.system
     reasoning = shape.params.get("reasoning")
     if reasoning == "none":
-        body["thinking"] = {"type": "disabled"}
+        body["thinking"] = {"type": models.thinking_off(request.route.model) or "disabled"}
     elif isinstance(reasoning, int):
         body["thinking"] = {"type": "enabled", "budget_tokens": reasoning}
     elif reasoning:
@@ -66,7 +67,7 @@ def read(body: Json) -> Reply:
     reply = Reply(
         text="".join([block["text"] for block in blocks if block["type"] == "text"]),
         finish=_FINISH.get(stop, "stop"),
-        usage=_usage(body["usage"]) if body.get("usage") else None,
+        usage=counted(_usage, body.get("usage")),
         model=body.get("model"),
         tool_calls=tuple(
             ToolCall(block["id"], block["name"], dumps(block["input"]).decode())

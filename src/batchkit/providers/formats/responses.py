@@ -6,7 +6,7 @@ from batchkit.jsonio import Json, dumps
 from batchkit.providers import models
 from batchkit.providers.failures import Failure, classify_line
 from batchkit.providers.formats import chat
-from batchkit.providers.formats.common import TOP_LOGPROBS, first_token, openai_options, renamed
+from batchkit.providers.formats.common import TOP_LOGPROBS, counted, first_token, openai_options, renamed
 from batchkit.providers.types import Finish, Message, Reply, Request, ToolCall
 
 
@@ -57,18 +57,19 @@ def read(body: Json) -> Reply | Failure:
     if body.get("status") == "failed":
         return classify_line(0, body.get("error"))
     output = body["output"]
-    parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+    messages = [item["content"] or [] for item in output if item["type"] == "message"]
+    parts = [part for message in messages for part in message]
+    texts = ["".join([part.get("text") or part.get("refusal") or "" for part in message]) for message in messages]
     finish: Finish = "stop"
     if any(part["type"] == "refusal" for part in parts):
         finish = "refusal"
     elif body.get("status") == "incomplete":
         finish = "blocked" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"
-    # With `store` off, reasoning that carries no encrypted content names an item that OpenAI cannot find.
-    replayed = [item for item in output if item["type"] != "reasoning" or item.get("encrypted_content")]
+    replayed = _replayable(output)
     return Reply(
-        text="".join([part.get("text") or part.get("refusal") or "" for part in parts]),
+        text="\n\n".join(filter(None, texts)),
         finish=finish,
-        usage=chat.usage(body.get("usage"), "input_tokens", "output_tokens"),
+        usage=counted(chat.usage, body.get("usage"), "input_tokens", "output_tokens"),
         model=body.get("model"),
         native=dumps(replayed) if replayed else None,
         tool_calls=tuple(
@@ -76,6 +77,17 @@ def read(body: Json) -> Reply | Failure:
             for item in output
             if item["type"] == "function_call"
         ),
-        logprobs=first_token(parts[0].get("logprobs")) if parts else None,
+        logprobs=first_token(parts[0], "logprobs") if parts else None,
         flex=body.get("service_tier") == "flex",
     )
+
+
+def _replayable(output: list[Json]) -> list[Json]:
+    """OpenAI rejects reasoning that nothing follows, and with `store` off, reasoning with no encrypted content."""
+    items = list(output)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    if all(item.get("encrypted_content") for item in items if item["type"] == "reasoning"):
+        return items
+    # An item's id ties it to the reasoning before it, so the ids go too.
+    return [{key: item[key] for key in item if key != "id"} for item in items if item["type"] != "reasoning"]

@@ -1,0 +1,77 @@
+from itertools import product
+
+import pytest
+
+from batchkit.errors import GridError
+from batchkit.jsonio import dumps, loads
+from batchkit.providers import formats, models
+from batchkit.providers.types import Message, Request, Shape
+from batchkit.simulator import anthropic_calls, gemini_calls, openai_calls, openai_responses
+from batchkit.simulator.calls import Rejected
+from tests.lab import ladder
+
+CLAUDE = "haiku-4-5-20251001 opus-4-5 sonnet-4-6 opus-4-8 opus-5 sonnet-5 fable-5 sonnet-5-5 haiku-5-5 opus-5-6"
+GPT = "4o 4.1-mini 5 5.4-mini 5.5 5.6-sol 6-astra"
+GEMINI = "2.5-flash 2.5-pro 3.1-flash-lite 3.1-pro-preview 3.5-flash 3.8-flash 4-argon 4-neon"
+KNOWN = [
+    *(("anthropic", f"claude-{name}") for name in CLAUDE.split()),
+    *(("openai", f"gpt-{name}") for name in GPT.split()),
+    *(("google", f"gemini-{name}") for name in GEMINI.split()),
+    ("groq", "openai/gpt-oss-120b"),
+]
+SETTINGS = [{}, {"temperature": 1}, {"temperature": 0.3}, {"top_p": 0.5}, {"temperature": 0.3, "top_p": 0.99}]
+SETTINGS += [{"seed": 1}, {"stop": ["END"]}, {"max_tokens": 5}]
+EFFORTS = [{}, *({"reasoning": level} for level in ("none", "minimal", "low", "high", 2048))]
+READERS = {
+    "messages": (anthropic_calls.MESSAGES, "2026-10-21"),
+    "messages-2023": (anthropic_calls.MESSAGES, "2023-06-01"),
+    "responses": (openai_responses.RESPONSES, ""),
+    "chat": (openai_calls.CHAT, ""),
+    "generate": (gemini_calls.GENERATE, None),
+}
+
+
+def simulator_rejects(provider, model, params, tools):
+    route = models.route(provider, model, params)
+    shape = Shape(params.get("max_tokens") or models.default_cap(provider, model, params), params)
+    offered = [{"name": "pour", "description": "Pours.", "parameters": {"type": "object"}}] if tools else None
+    request = Request(route, shape, [Message("user", "Hello")], "", offered, True, params.get("seed"))
+    endpoint, context = READERS[route.api]
+    body = loads(dumps(formats.write(request)))
+    return isinstance(endpoint.parse(provider, body, model if context is None else context), Rejected)
+
+
+@pytest.mark.parametrize(("provider", "model"), KNOWN)
+def test_plan_objects_to_what_the_simulator_rejects_and_to_little_else(provider, model):
+    """The two are separate readings of the providers' documentation."""
+    unseen = ("silently ignores", "takes no seed", "cannot switch thinking off")  # These may be accepted, and unheeded.
+    for setting, effort, tools in product(SETTINGS, EFFORTS, (False, True)):
+        params = setting | effort
+        reasons = [reason for _, reason in models.objections(provider, model, params, tools=tools)]
+        if simulator_rejects(provider, model, params, tools):
+            assert reasons, (params, tools)
+        else:
+            assert all(reason.startswith(unseen) for reason in reasons), (params, tools, reasons)
+
+
+@pytest.mark.parametrize(
+    ("model", "params", "objection"),
+    [
+        ("google/gemini-3.6-flash", {"temperature": 0.2}, "silently ignores temperature"),
+        ("google/models/gemini-3.5-flash-lite", {"top_p": 0.2}, "silently ignores top_p"),
+        ("google/gemini-flash-latest", {"temperature": 0.2}, "silently ignores temperature"),
+        ("google/gemini-3.8-flash", {"extra": {"generationConfig": {"topK": 5}}}, "silently ignores topK"),
+        ("anthropic/claude-haiku-4-5", {"seed": 1}, "takes no seed"),
+        ("anthropic/claude-sonnet-4-6", {"reasoning": "xhigh"}, "has no xhigh level"),
+        ("groq/openai/gpt-oss-20b", {"stop": list("abcde")}, "at most 4 stop"),
+    ],
+)
+def test_plan_names_a_parameter_that_would_not_take_effect(lab, model, params, objection):
+    with pytest.raises(GridError, match=objection):
+        lab.plan(ladder([model], params=params))
+    assert lab.sim.requests == []
+
+
+@pytest.mark.parametrize("provider", [*models.PROVIDERS, "local"])
+def test_an_unknown_model_is_left_to_its_first_call(provider):
+    assert not list(models.objections(provider, "unheard-of", {"temperature": 0.3, "reasoning": "none"}))

@@ -1,0 +1,171 @@
+import math
+from contextlib import suppress
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from batchkit.engine.collect import _MALFORMED
+from batchkit.jsonio import dumps, loads
+from batchkit.providers import google
+from batchkit.providers.failures import Failure
+from batchkit.providers.types import Reply, Usage
+from tests.providers.samples import BODIES, VECTOR, failure, read, reader, success
+
+GONE = object()
+ODD = [GONE, None, True, 0, -1, 1.5, 2**63, 1e300, math.inf, math.nan, "", "x", "\0", [], [None], [[]], [{}], {}]
+ODD += [{"type": "text"}, ["x"], [1e300]]
+
+
+@pytest.mark.parametrize("api", ["messages", "responses", "chat", "generate"])
+def test_every_format_gives_the_same_answer_and_counts(api):
+    reply = read(api)
+    assert (reply.text, reply.finish) == ("Tea", "stop")
+    assert reply.usage == Usage(100, 12, cache_read=50, cache_write=0 if api == "generate" else 20, thinking=9)
+    assert [call[1:] for call in reply.tool_calls] == [("pour", '{"cups":2}')]
+    assert reply.logprobs == ([("Tea", -0.1)] if api in ("responses", "chat") else None)
+
+
+@pytest.mark.parametrize("api", ["embeddings", "embed"])
+def test_a_vector_is_read_as_float32(api):
+    reply = read(api)
+    assert (reply.native, reply.finish, reply.usage) == (VECTOR, "stop", Usage(100, 0))
+
+
+def chat(content, model="qwen3-8b", **message):
+    return read("chat", model=model, choices=[{"message": {"content": content, **message}, "finish_reason": "stop"}])
+
+
+@pytest.mark.parametrize(
+    ("content", "model", "text"),
+    [
+        ("<think>Hm, 3.</think>\n\n5", "qwen3-8b", "5"),
+        ("Hm, 3.\n</think>\n\n5", "deepseek-r1", "5"),
+        ("<think>Hm, 3", "qwen3-8b", ""),
+        ("Close it with </think> here.", "qwen3-8b", "Close it with </think> here."),
+        ("<think>As you asked.</think> 5", "gpt-4.1", "<think>As you asked.</think> 5"),
+        ([{"type": "thinking", "thinking": "Hm"}, {"type": "text", "text": "5"}], "magistral", "5"),
+    ],
+)
+def test_thinking_in_the_content_is_not_the_answer(content, model, text):
+    assert chat(content, model).text == text
+
+
+def test_the_habits_of_compatible_servers_are_read():
+    reply = chat(None, tool_calls=[{"function": {"name": "pour", "arguments": {"cups": 2}}}], reasoning_content="Hm")
+    assert reply.tool_calls == (("", "pour", '{"cups":2}'),)
+    assert loads(reply.native)["reasoning_content"] == "Hm"
+    assert chat("Tea", reasoning_content="Hm").native is None
+    assert read("chat", usage={"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 40}).usage.output == 30
+    top = [{"token": "4", "logprob": 0}, {"token": "5", "logprob": None}]
+    choice = {"message": {"content": "4"}, "logprobs": {"content": [{"top_logprobs": top}]}}
+    assert read("chat", choices=[choice]).logprobs == [("4", 0)]
+    assert read("chat", {"error": {"code": 502, "message": "Upstream failed"}}).cause == "server"
+
+
+def test_responses_replays_only_what_openai_takes_back():
+    reasoning, message, _ = BODIES["responses"]["output"]
+    assert loads(read("responses", output=[reasoning, message, reasoning]).native) == [reasoning, message]
+    (alone,) = loads(read("responses", output=[reasoning | {"encrypted_content": None}, message]).native)
+    assert alone | {"id": "msg_1"} == message != alone
+    assert read("responses", output=[message, message]).text == "Tea\n\nTea"
+
+
+@pytest.mark.parametrize(("category", "billed"), [("cyber", False), ("bio", True)])
+def test_a_refusal_before_any_output_is_billed_by_its_category(category, billed):
+    reply = read("messages", content=[], stop_reason="refusal", stop_details={"category": category})
+    assert (reply.finish, reply.billed) == ("refusal", billed)
+
+
+def test_a_slip_of_the_model_that_groq_reports_as_an_error_is_a_reply():
+    _, reply = reader("chat").outcome(failure("chat", 400, code="tool_use_failed", message="Failed to call a tool."))
+    assert (reply.finish, reply.usage) == ("empty", None)
+
+
+@pytest.mark.parametrize(
+    ("job", "ending"),
+    [
+        ({"metadata": {"state": "JOB_STATE_EXPIRED"}}, "expired"),
+        ({"metadata": {"state": "BATCH_STATE_RUNNING", "batchStats": {"requestCount": "2"}}}, None),
+        ({"done": True, "error": {"code": 3, "message": "Bad file"}}, "failed"),
+    ],
+)
+def test_a_gemini_job_ends_however_it_is_spelt(job, ending):
+    remote = google.remote({"name": "batches/1", **job})
+    assert (remote.ending if remote.ended else None) == ending
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+def changed(value, path, new):
+    holder = [deepcopy(value)]
+    *way, last = (0, *path)
+    parent = reduce(getitem, way, holder)
+    if new is GONE:
+        del parent[last]
+    else:
+        parent[last] = new
+    return holder[0] if holder else None
+
+
+def assert_storable(outcome):
+    if isinstance(outcome, Failure):
+        assert isinstance(outcome.message, str)
+        return
+    assert isinstance(outcome.text, str)
+    assert isinstance(outcome.model, str | None)
+    assert all(type(count) is int and 0 <= count < 2**31 for count in outcome.usage or ())
+    assert all(isinstance(token, str) and math.isfinite(value) for token, value in outcome.logprobs or ())
+    dumps([list(call) for call in outcome.tool_calls])
+
+
+@pytest.mark.parametrize("api", BODIES)
+def test_no_damage_to_a_paid_reply_makes_it_a_retry(api):
+    whole = read(api)
+    for path in places(BODIES[api]):
+        for new in ODD:
+            _, outcome = reader(api).outcome(success(api, changed(BODIES[api], path, new)))
+            assert isinstance(outcome, Reply) or outcome.cause == "unreadable", (path, new)
+            assert_storable(outcome)
+            if {"usage", "usageMetadata", "logprobs", "model", "modelVersion"} & set(path):
+                assert outcome.text == whole.text, (path, new)
+
+
+def assert_contained(api, line):
+    outcome = None
+    with suppress(*_MALFORMED):
+        _, outcome = reader(api).outcome(line)
+    if outcome:
+        assert_storable(outcome)
+
+
+@pytest.mark.parametrize("api", BODIES)
+def test_no_damage_to_an_error_line_escapes_the_engine(api):
+    for line in (failure(api, 400, type="invalid_request_error", message="No."), failure(api, 1, message="Stopped.")):
+        for path in places(line):
+            for new in ODD:
+                assert_contained(api, changed(line, path, new))
+
+
+LINES = [(api, success(api, body)) for api, body in BODIES.items()]
+NAMES = sorted({key for _, line in LINES for path in places(line) for key in path if isinstance(key, str)} | {"code"})
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(NAMES) | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(NAMES), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.sampled_from([(api, line, path) for api, line in LINES for path in places(line)]), JSON)
+def test_no_json_in_any_place_escapes_the_engine(place, new):
+    api, line, path = place
+    assert_contained(api, changed(line, path, new))
