@@ -5,8 +5,9 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeVar, TypeVarTuple
 
 from batchkit.engine.check import check
 from batchkit.engine.job import Abandoned, Job, Next, route_of
@@ -22,6 +23,8 @@ from batchkit.store.database import Store
 from batchkit.store.steps import Lease
 from batchkit.store.transaction import Row
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 SIMULATED_POLL = 0.1
 _STEPS: dict[str, Callable[[Job], Next]] = {"send": send, "check": check, "review": review}
 
@@ -39,8 +42,7 @@ class Engine:
         self.store, self.settings = store, settings
         self.owner = owner or f"{machine()}/{os.getpid()}/{secrets.token_hex(3)}"
         self.stopping = threading.Event()
-        # Bulk work takes turns. Side by side it only fights for the interpreter, and memory grows with the lanes.
-        self.turn = threading.RLock()
+        self._bulk = ThreadPoolExecutor(1, "bulk")
         self.strangers: set[tuple[str, str]] = set()  # (our label, a batch found not to be it).
         self._held: set[Lease] = set()
         self._clients: dict[tuple[Route, Account], Client] = {}
@@ -76,6 +78,10 @@ class Engine:
                 steps.release(tx, lease, then.at, stuck=then.stuck)
         return lease
 
+    def bulk(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Heavy work takes turns on one thread. Side by side it only fights for the interpreter and fills memory."""
+        return self._bulk.submit(work, *arguments).result()
+
     def interval(self, study: Row) -> float:
         return min(self.settings.poll_seconds, SIMULATED_POLL) if study.simulated else self.settings.poll_seconds
 
@@ -87,8 +93,8 @@ class Engine:
             account = accounts.account(lane.provider, lane.endpoint, self.settings.environ)
         key = (route_of(lane), account)
         if key not in self._clients:
-            with self.turn:  # The SDKs share modules, and importing them from two threads can deadlock.
-                self._clients[key] = self._clients.get(key) or accounts.connect(*key)
+            # The SDKs share modules, and importing them from two threads can deadlock.
+            self._clients.setdefault(key, self.bulk(accounts.connect, *key))
         return self._clients[key]
 
     def slots(self, lane: Row) -> AbstractContextManager[Any]:
@@ -104,5 +110,5 @@ class Engine:
             with suppress(StoreError):  # The steps themselves report an outage.
                 self.store.evict_frozen(seconds)
                 for lease in self._held.copy():
-                    with self.store.write() as tx:
+                    with suppress(StoreError), self.store.write() as tx:
                         steps.renew(tx, lease, seconds)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, case, delete, or_, select, update
+from sqlalchemy import ColumnElement, and_, case, delete, func, or_, select, update
 
 from batchkit.store import studies
 from batchkit.store.tables import steps, workers
@@ -81,6 +81,8 @@ def holds(tx: Tx, lease: Lease) -> bool:
 
 
 def renew(tx: Tx, lease: Lease, seconds: float) -> None:
+    if tx.postgres:  # A frozen process may have locked this row, and the caller has other leases and must evict it.
+        tx.run(select(func.set_config("lock_timeout", f"{max(round(min(seconds / 20, 1) * 1000), 1)}ms", True)))
     tx.run(update(steps).where(_held(lease)).values(lease_until=tx.now + seconds))
 
 
