@@ -21,6 +21,7 @@ class Scheduler:
         self.grace = max(2 * settings.poll_seconds, _LEAST_GRACE)  # For a message on its way into or out of Redis.
         self._app = Celery("batchkit", set_as_current=False, changes=broker.configuration(settings))
         self._connection: Any = None
+        self._locked_since: dict[int, float] = {}
 
     def close(self) -> None:
         if self._connection is not None:
@@ -48,14 +49,21 @@ class Scheduler:
             if needs == steps.ANYONE or any(step.due for step in own)
             for step_id in fairness.choose(own, self.depth(needs), lost_before)
         }
-        if not chosen:
-            return 0
-        with self.store.write() as tx:
-            ours = queueing.mark(tx, chosen, lost_before)
+        ours: set[int] = set()
+        if chosen:
+            with self.store.write() as tx:
+                ours = queueing.mark(tx, chosen, lost_before)
+        ours |= self._long_locked(chosen.keys() - ours, lost_before)
         for step_id, needs in chosen.items():
             if step_id in ours:
                 self.send(step_id, needs)
         return len(ours)
+
+    def _long_locked(self, unmarked: set[int], before: float) -> set[int]:
+        """A frozen process may have locked a step's row. It is evicted only once a worker waits for that row."""
+        since = {step_id: self._locked_since.get(step_id, self.store.now()) for step_id in unmarked}
+        self._locked_since = {step_id: at for step_id, at in since.items() if at >= before}
+        return since.keys() - self._locked_since.keys()
 
     def depth(self, needs: str) -> int:
         return int(self._connected().default_channel.queue_declare(broker.queue(needs)).message_count)

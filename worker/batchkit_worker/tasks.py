@@ -1,5 +1,6 @@
 """The Celery app and its one task. Importing this opens no connection."""
 
+import logging
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from batchkit_worker import broker, serving
 if TYPE_CHECKING:
     from batchkit_worker.shift import Shift
 
+log = logging.getLogger(__name__)
 _GLANCE = 0.1
 
 app = Celery("batchkit")
@@ -36,7 +38,6 @@ class Lifetime(bootsteps.StartStopStep):  # type: ignore[misc]
         self.settings = Settings.from_env()
         self.serves = serving.served(self.settings, endpoint_keys)
         self.scrub = logs.Scrubber(self.settings, endpoint_keys)
-        logs.start("worker", self.scrub)
         for needs in self.serves:
             app.amqp.queues.select_add(broker.queue(needs))
 
@@ -55,6 +56,11 @@ class Lifetime(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def _wind_down(self, **_: object) -> None:
         self.shift.engine.stopping.set()
+        log.info("stopping")
+
+
+def _start_logs(options: dict[str, Any], **_: object) -> None:
+    logs.start("worker", logs.Scrubber(Settings.from_env(), options.get("endpoint_keys", ())))
 
 
 def step(step_id: int) -> None:
@@ -64,4 +70,5 @@ def step(step_id: int) -> None:
 
 app.task(step, name=broker.TASK, throws=(StepFailed,))
 app.steps["worker"].add(Lifetime)
+signals.celeryd_init.connect(_start_logs)
 signals.setup_logging.connect(lambda **_: None, weak=False)  # Any receiver makes Celery leave logging alone.
