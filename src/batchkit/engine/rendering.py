@@ -25,14 +25,19 @@ def _run(bound: Json, kind: Kind, **names: Any) -> Any:
 
 def scripted(bound: Json, quotes: Sequence[Exchange], kind: Kind) -> Any:
     """A turn's template or condition. A skipped turn's reply, or a reading with no value, is undefined."""
-    replies = {name: quotes[at].reply for name, at in bound["replies"].items() if quotes[at].answered}
+    replies = {name: said.reply for name, at in bound["replies"].items() if (said := _latest(at, quotes))}
     measures = {}
     for name, (at, rule) in bound["measures"].items():
-        if quotes[at].answered:
-            reading = rules.apply(rule, quotes[at].user, quotes[at].reply, quotes[at].finish)
+        if said := _latest(at, quotes):
+            reading = rules.apply(rule, said.user, said.reply, said.finish)
             if reading.status == "ok":
                 measures[name] = reading.value
     return _run(bound, kind, replies=replies, measures=measures)
+
+
+def _latest(positions: list[int], quotes: Sequence[Exchange]) -> Exchange | None:
+    """Of the turns that a name may stand for, latest first, the first that took place."""
+    return next((quotes[at] for at in positions if quotes[at].answered), None)
 
 
 def side(given: Any, name: str, quotes: Sequence[Exchange]) -> str:

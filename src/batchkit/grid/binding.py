@@ -2,17 +2,21 @@
 
 import re
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import orjson
+
 from batchkit.errors import Mistake
+from batchkit.grid import limits
 from batchkit.grid.design import Design
 from batchkit.grid.measures import Measure
+from batchkit.grid.sandbox import NeedsReply, Unready
 from batchkit.grid.source import Where
 from batchkit.grid.subjects import Model
-from batchkit.grid.templates import EARLIER, Compiled, Kind, MissingValue, TemplateMistake, compiled
-from batchkit.grid.values import ITSELF, Level, freeze
-from batchkit.jsonio import Json, dumps
+from batchkit.grid.templates import EARLIER, Compiled, Kind, TemplateMistake, compiled
+from batchkit.grid.values import ITSELF, Level, freeze, wrap
+from batchkit.jsonio import Json
 
 Context = dict[str, Any]
 Resolve = Callable[[Where, str, str], Any]  # (where, "replies" or "measures", name) to a reference, or None.
@@ -21,18 +25,10 @@ Parts = list[str | Json]  # Literal text and bound templates, in order.
 # Stands for a variable that cannot be rendered until it is used. No input can hold it, since it is random.
 _MARK = f"\0{secrets.randbits(64):020d}:"
 _MARKED = re.compile(f"{_MARK}(\\d+)\0")
+_NOT_RENDERED = "this works on a variable that cannot be rendered yet; such a variable can only be inserted as it is"
 
 
-class _NeedsReply(Exception):
-    pass
-
-
-class _NotYet:
-    def __getattr__(self, name: str) -> Any:
-        raise _NeedsReply
-
-
-_NOT_YET = dict.fromkeys(EARLIER, _NotYet())
+_NOT_YET = dict.fromkeys(EARLIER, Unready())
 
 
 class Binder:
@@ -44,10 +40,23 @@ class Binder:
         self._no_branch = dict.fromkeys(design.branches)
         self._deferred: list[tuple[Where, str]] = []
         self._levels: dict[tuple[str, str], tuple[Level, bool]] = {}
+        self._rows: dict[str, Level] = {}  # The latest of each data file.
+        self._arms: dict[str, Level] = {}
+        self._known: dict[tuple[Any, ...], tuple[Any, list[Any]]] = {}
+        self._rule_reads: dict[str, tuple[str, ...]] = {}
 
     def note(self, where: Where, message: str) -> None:
         if where not in self.mistakes:
             self.mistakes[where] = self.design.source.mistake(where, message)
+
+    def noted(self, where: Where) -> bool:
+        """Whether what was rendered here may be the leavings of a mistake, in the text or in a variable."""
+        return where in self.mistakes or any(place in self.mistakes for place, _ in self._deferred)
+
+    def arm(self, name: str) -> Level:
+        if name not in self._arms:
+            self._arms[name] = Level(name, {})
+        return self._arms[name]
 
     def context(self, model: Model, factors: Mapping[str, str]) -> Context:
         """The names that a cell's templates see."""
@@ -55,7 +64,10 @@ class Binder:
         unfinished = []
         for name, level in (("model", model.label), *factors.items()):
             if name in self.design.tables:  # Text from a data file is never a template.
-                context[name] = Level(level, self.design.tables[name][level])
+                row = self.design.tables[name][level]
+                if name not in self._rows or self._rows[name].variables is not row:
+                    self._rows[name] = Level(level, row)
+                context[name] = self._rows[name]
                 continue
             if (name, level) not in self._levels:
                 self._levels[name, level] = self._level(name, level, model)
@@ -65,7 +77,7 @@ class Binder:
         for _ in range(8 if unfinished else 0):  # Variables may refer to variables.
             before = [context[name] for name in unfinished]
             for name, level in zip(unfinished, before, strict=True):
-                context[name] = Level(self.settle(str(level), context), self.settle(level.variables, context))
+                context[name] = self.settle(level, context)
             after = (context[name] for name in unfinished)
             if all(a == b and a.variables == b.variables for a, b in zip(before, after, strict=True)):
                 break
@@ -87,7 +99,7 @@ class Binder:
             return {key: self.mark(item, (*where, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self.mark(item, (*where, index)) for index, item in enumerate(value)]
-        template = self._compiled(value, where, "text") if isinstance(value, str) else None
+        template = self.compiled(value, where) if isinstance(value, str) else None
         if template is None or template.literal:
             return value
         self._deferred.append((where, value))
@@ -95,6 +107,8 @@ class Binder:
 
     def settle(self, value: Any, context: Context) -> Any:
         """`value`, with each marker replaced by its text if that can be rendered now."""
+        if isinstance(value, Level):
+            return Level(self.settle(str(value), context), self.settle(value.variables, context))
         if isinstance(value, dict):
             return {key: self.settle(item, context) for key, item in value.items()}
         if isinstance(value, list):
@@ -111,7 +125,17 @@ class Binder:
         except TemplateMistake:
             return value  # The mistake is reported if the variable is used.
 
-    def _compiled(self, source: str, where: Where, kind: Kind) -> Compiled | None:
+    def finished(self, value: Any, context: Context) -> Any:
+        """`value`, with each marker replaced by its text, or else reported."""
+        if isinstance(value, dict):
+            return {key: self.finished(item, context) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.finished(item, context) for item in value]
+        if isinstance(value, str) and _MARK in value:
+            return "".join(map(str, self.expand(value, (), context, None)))
+        return value
+
+    def compiled(self, source: str, where: Where, kind: Kind = "text") -> Compiled | None:
         try:
             return compiled(source, kind)
         except TemplateMistake as error:
@@ -121,18 +145,61 @@ class Binder:
     def value(self, source: str, where: Where, context: Context, kind: Kind = "expression") -> Any:
         """What a template or expression gives now. None after a mistake."""
         try:
+            template = compiled(source, kind)
+            if self._deferred and template.computed:
+                context = self._settled(template, context)
+                if any(_holds_marker(freeze(context.get(n), read)) for n, read in template.computed.items()):
+                    raise TemplateMistake(_NOT_RENDERED)
             # In a condition, a branch that this conversation never takes equals no level.
-            return compiled(source, kind)(self._no_branch | context if kind == "expression" else context)
+            return template(self._no_branch | context if kind == "expression" else context)
         except TemplateMistake as error:
             self.note(where, str(error))
             return None
 
+    def elements(self, source: str, where: Where, context: Context) -> Any:
+        """What an `each` goes through. Its elements are rendered one by one, where they are used."""
+        template = self.compiled(source, where, "expression")
+        try:
+            return template(self._no_branch | self._settled(template, context)) if template else None
+        except TemplateMistake as error:
+            self.note(where, str(error))
+            return None
+
+    def _settled(self, template: Compiled, context: Context) -> Context:
+        """Variables that wait for a branch or an element are rendered before a template works on them."""
+        names = [name for name in template.reads if name in context and name not in EARLIER] if self._deferred else []
+        for _ in range(8):
+            waiting = [name for name in names if _holds_marker(freeze(context[name], template.reads[name]))]
+            if not waiting:
+                break
+            context = context | {name: wrap(self.settle(context[name], context)) for name in waiting}
+        return context
+
+    def _remembered(self, what: Any, names: Iterable[str], context: Context, make: Callable[[], Any]) -> Any:
+        """`make()`, unless it was last made from the very same values."""
+        values = list(context.values()) if self._deferred else [context.get(name) for name in names]
+        key = (what, *map(id, values))
+        if key not in self._known:
+            if len(self._known) > 2_000:
+                self._known.clear()
+            self._known[key] = (make(), values)  # The values are held, so that their ids are not used again.
+        return self._known[key][0]
+
     def holds(self, source: str | None, where: Where, context: Context) -> bool:
-        return source is None or bool(self.value(source, where, context))
+        if source is None:
+            return True
+        template = self.compiled(source, where, "expression")
+        names = template.reads if template else ()
+        return bool(self._remembered((where, source), names, context, lambda: bool(self.value(source, where, context))))
+
+    def inserted(self, template: Compiled, context: Context) -> str | None:
+        """The text, where the template only inserts values that are ready and leaves something to say."""
+        text = template.inserted(context)
+        return None if text is None or text.isspace() or _MARK in text else text
 
     def text(self, source: str, where: Where, context: Context, kind: Kind = "text") -> str:
-        parts = self.expand(self.value(source, where, context, kind) or "", where, context, None)
-        return "".join(map(str, parts))
+        text: str = self.value(source, where, context, kind) or ""
+        return self.finished(text, context) if _MARK in text else text
 
     def parts(self, source: str, where: Where, context: Context, resolve: Resolve | None, depth: int = 0) -> Parts:
         """A turn's text, which may quote earlier replies."""
@@ -152,50 +219,83 @@ class Binder:
             else:
                 place, source = self._deferred[int(piece)]
                 parts += self.parts(source, place, context, resolve, depth + 1)
+                if len(parts) > 1_000 or sum(map(len, parts)) > limits.TEMPLATE_CHARACTERS:
+                    self.note(place, "variables within variables make this text too long")
+                    return []
         return parts
 
     def early(self, source: str, where: Where, context: Context, resolve: Resolve | None, kind: Kind) -> Any:
         """The result, if it can be had without a reply; otherwise the bound template, which is a dict."""
-        template = self._compiled(source, where, kind)
+        template = self.compiled(source, where, kind)
         if template is None:
             return None
         if resolve is None or template.reads.keys().isdisjoint(EARLIER):
-            result = self.value(source, where, context, kind)
-        else:
-            try:
-                result = self.value(source, where, context | _NOT_YET, kind)
-            except _NeedsReply:
-                bound = self.bind(source, where, context, kind)
-                for space in EARLIER:
-                    found = {name: resolve(where, space, name) for name in sorted(template.reads.get(space) or ())}
-                    bound[space] = {name: reference for name, reference in found.items() if reference is not None}
-                return bound
-        return bool(result) if kind == "expression" else result
+            return (
+                self.holds(source, where, context) if kind == "expression" else self.value(source, where, context, kind)
+            )
+        result = self._remembered(
+            (where, source),
+            (*template.reads, *template.local),
+            context,
+            lambda: self._without_replies(template, where, context),
+        )
+        if result is not NeedsReply:
+            return result
+        bound = self.bind(source, where, context, kind)
+        for space in EARLIER:
+            bound[space] = {}
+            for name in sorted(template.reads.get(space) or ()):
+                if (reference := resolve(where, space, name)) is not None:
+                    bound[space][name] = reference
+        return bound
+
+    def _without_replies(self, template: Compiled, where: Where, context: Context) -> Any:
+        try:
+            result = self.value(template.source, where, context | _NOT_YET, template.kind)
+        except NeedsReply:
+            return NeedsReply
+        return bool(result) if template.kind == "expression" else result
 
     def bind(
         self, source: str, where: Where, context: Context, kind: Kind = "text", later: tuple[str, ...] = ()
     ) -> Json:
         """A template with just those values that it reads, so that editing others buys nothing again."""
-        template = compiled(source, kind)
-        names = self._no_branch | context if kind == "expression" else context
-        frozen = {}
+        template = self.compiled(source, where, kind) or compiled("")
+        names = self._settled(template, context) if self._deferred else context
+        names = self._no_branch | names if kind == "expression" else names
+        frozen = {name: freeze(names[name], None) for name in template.local if name in names}
         for name, attributes in template.reads.items():
-            if name in (*EARLIER, *later):
+            if name in EARLIER or name in later:
                 continue
-            if not template.guarded:
-                for attribute in attributes or [ITSELF]:
-                    try:
-                        compiled(f"{name}[{attribute!r}]" if attribute else name, "expression")(names)
-                    except MissingValue as error:
-                        self.note(where, str(error))
             if name in names:
                 frozen[name] = freeze(names[name], attributes)
-        if _holds_marker(frozen):
+            for attribute in () if template.guarded else sorted(attributes or [ITSELF]):
+                if name not in names or (attribute and attribute not in getattr(names[name], "variables", ())):
+                    self._require(f"{name}[{attribute!r}]" if attribute else name, where, names)
+        if self._deferred and _holds_marker(frozen):
             self.note(where, "this reads a reply, and also a variable that cannot be rendered before the study starts")
-        return {"source": source, "context": frozen}
+        return {"source": template.source, "context": frozen}
+
+    def _require(self, expression: str, where: Where, names: Context) -> None:
+        try:
+            compiled(expression, "expression")(names)
+        except TemplateMistake as error:
+            self.note(where, str(error))
 
     def rule(self, name: str, measure: Measure, context: Context) -> Json:
         """A rule measure with its templates rendered, as `scoring.rules.apply` takes it."""
+        if name not in self._rule_reads:
+            sources = [measure.match, measure.capture, measure.equals, *(measure.count or measure.choice or ())]
+            templates = [self.compiled(source, ("measures", name, measure.kind)) for source in sources if source]
+            if measure.unless_prompted:
+                templates += [
+                    self.compiled(measure.unless_prompted, ("measures", name, "unless_prompted"), "expression")
+                ]
+            self._rule_reads[name] = tuple(n for t in templates if t for n in (*t.reads, *t.local))
+        rule: Json = self._remembered(name, self._rule_reads[name], context, lambda: self._rule(name, measure, context))
+        return rule
+
+    def _rule(self, name: str, measure: Measure, context: Context) -> Json:
         kind = measure.kind
         where = ("measures", name, kind)
         if measure.number is not None:
@@ -222,4 +322,4 @@ class Binder:
 
 
 def _holds_marker(value: object) -> bool:
-    return _MARK[1:].encode() in dumps(value)
+    return _MARK[1:].encode() in orjson.dumps(value, default=lambda _: None)

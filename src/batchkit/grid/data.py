@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -36,11 +37,12 @@ def read_table(path: Path) -> Table:
 
 def _csv_rows(path: Path, text: str) -> Iterator[tuple[int, Json]]:
     csv.field_size_limit(limits.TEMPLATE_CHARACTERS)
-    reader, header = _after_header(path, text)
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise refuse(path, reader.line_num, f"the column `{repeated[0]}` is repeated")
-    line = reader.line_num + 1
+    line = 1
     try:
+        reader, header = _after_header(path, text)
+        if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
+            raise refuse(path, reader.line_num, f"the column `{repeated[0]}` is repeated")
+        line = reader.line_num + 1
         for cells in reader:
             if any(map(str.strip, cells)):
                 if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
@@ -59,14 +61,18 @@ def _csv_rows(path: Path, text: str) -> Iterator[tuple[int, Json]]:
 def _after_header(path: Path, text: str) -> tuple[Any, list[str]]:
     """The header is the first line with an `id` column. It shows the delimiter, and titles above it are skipped."""
     stream = io.StringIO(text)
+    top = []
     for number in range(20):
-        line = stream.readline()
+        top.append(line := stream.readline())
         for delimiter in ",;\t|":
             names = [name.strip() for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
             if "id" not in map(str.lower, names):
                 continue
             while not names[-1]:
                 names.pop()
+            titles = csv.reader(top[:-1], delimiter=delimiter)
+            if any(sum(map(bool, cells)) >= max(len(names), 2) for cells in titles):
+                break  # A full row stands above, so this `id` is a cell, and that row is the header.
             spaced = len(names) > 1 and line.count(f"{delimiter} ") >= len(names) - 1  # Typed as `id, question`.
             lines = chain(["\n"] * (number + 1), stream)  # Blank stand-ins keep the reader's line numbers true.
             reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)

@@ -67,15 +67,22 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def templated(value: object) -> bool:
+    """Whether a parameter is a template, or a list that holds one. `extra` is sent as it stands."""
+    if isinstance(value, list):
+        return any(map(templated, value))
+    return isinstance(value, str) and ("{{" in value or "{%" in value)
+
+
 def _parameter(value: Any, validate: Callable[[Any], Any]) -> Any:
     """A parameter may be null, which unsets it, or a template, which is checked for each cell."""
     if value is None or (isinstance(value, Plain) and value in _NULLS):
         return None
-    return str(value) if isinstance(value, str) and "{{" in value else validate(value)
+    return str(value) if isinstance(value, str) and templated(value) else validate(value)
 
 
 def _reasoning(value: Any) -> Any:
-    if str(value).isdecimal():
+    if re.fullmatch(r"[0-9]{1,8}", str(value)):
         return int(value)
     if value not in _LEVELS:
         raise ValueError(f"must be {', '.join(_LEVELS)}, or a number of tokens")

@@ -1,9 +1,10 @@
 """From a file, or from plain data, to a checked design. Every mistake found is reported at once."""
 
 import copy
+import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from batchkit.errors import GridError, Mistake
 from batchkit.grid import data, source
 from batchkit.grid.check import check
 from batchkit.grid.design import Design
-from batchkit.grid.expand import blocks
+from batchkit.grid.expand import early_mistakes
 from batchkit.grid.schema import Grid
 from batchkit.grid.source import Source, Where
 from batchkit.grid.yaml_tree import QUOTE
@@ -51,22 +52,12 @@ def _design(read: Source) -> Design:
         found = list(check(design))
         if not (mistakes or found):
             return design
-        if not dropped:  # The user is to hear of every mistake at once, also of those that only expansion finds.
-            lines = {mistake[:2] for mistake in [*mistakes, *found]}
-            found += [mistake for mistake in _in_expansion(design) if mistake[:2] not in lines]
+        # The user is to hear of every mistake at once, also of those that only expansion finds.
+        lines = {mistake[:2] for mistake in [*mistakes, *found] if mistake.line}
+        found += [mistake for mistake in early_mistakes(design) if mistake[:2] not in lines]
         # What only refers to a part that was dropped is no mistake of its own.
-        mistakes += [m for m in found if not dropped & set(re.findall(r"`([^`]+)`", m.message)[:1])]
+        mistakes += [m for m in found if not dropped & set(re.findall(r"`(?:\w+\.)?([^`]+)`", m.message)[:1])]
     raise GridError(mistakes)
-
-
-def _in_expansion(design: Design) -> list[Mistake]:
-    try:
-        with suppress(LookupError):  # A name that `check` has reported.
-            for _ in zip(range(200), blocks(design, eager=True), strict=False):
-                pass
-    except GridError as error:
-        return error.mistakes
-    return []
 
 
 def _validated(read: Source, mistakes: list[Mistake]) -> tuple[Grid | None, set[str]]:
@@ -79,18 +70,24 @@ def _validated(read: Source, mistakes: list[Mistake]) -> tuple[Grid | None, set[
             faults = [(_where(read.data, detail), detail) for detail in error.errors(include_url=False)]
         if attempt == 0:
             mistakes += [read.mistake(where, _message(where, detail)) for where, detail in faults]
-        if any(not where for where, _ in faults):
+        for where in sorted({where for where, _ in faults if where}, key=_last_first):
+            dropped.update(_drop(read, where))
+        if not isinstance(read.data, dict) or not read.data.keys() >= {"models", "turns"}:
             break
-        for where, _ in faults:
-            dropped.update(_drop(read.data, where))
+        read.data.setdefault("name", "unnamed")
     return None, dropped
+
+
+def _last_first(where: Where) -> list[int]:
+    """Parts are dropped from the inside out, and from the end of each list."""
+    return [-len(where), -where[-1] if isinstance(where[-1], int) else 0]
 
 
 def _where(value: Any, detail: ErrorDetails) -> Where:
     """An error's location, less the parts that pydantic adds and the file does not have."""
     where = []
     for key in detail["loc"]:
-        if (isinstance(value, dict) and key in value) or (isinstance(value, list) and isinstance(key, int)):
+        if (isinstance(value, dict) and key in value) or (isinstance(value, list) and key in range(len(value))):
             where.append(key)
             value = value[key]  # type: ignore[index]
     return tuple(where)
@@ -102,8 +99,6 @@ def _message(where: Where, detail: ErrorDetails) -> str:
     if kind == "missing":
         return f"`{key}` is missing"
     if kind == "extra_forbidden":
-        if detail["input"] == "":
-            return f"unknown key `{key}`. If this is the rest of a text with a comma in it: {QUOTE.lower()}"
         return f"unknown key `{key}`.{suggest(str(key), _keys(detail['loc'][:-1]))}"
     if kind in ("string_too_short", "too_short"):
         return f"`{name}` is empty. {QUOTE} if it starts with #" if detail["input"] == "" else f"`{name}` is empty"
@@ -115,9 +110,14 @@ def _message(where: Where, detail: ErrorDetails) -> str:
     return f"`{name}`: {detail['msg'].removeprefix('Value error, ').replace('Input should', 'must')}"
 
 
+@cache
+def _schema() -> Json:
+    return Grid.model_json_schema()
+
+
 def _keys(location: Where) -> list[str]:
     """The keys that the schema allows at a location."""
-    root = Grid.model_json_schema()
+    root = _schema()
 
     def forms(schema: Any) -> Iterator[Json]:
         if isinstance(schema, dict):
@@ -138,16 +138,18 @@ def _keys(location: Where) -> list[str]:
     return [key for form in here for key in form.get("properties", ())]
 
 
-def _drop(value: Any, where: Where) -> Iterator[str]:
-    """Remove a faulty part. A turn is replaced, so that those after it keep their place."""
-    with suppress(LookupError, TypeError):
-        for key in where[:-1]:
-            value = value[key]
-        yield from re.findall(r"[\w/.-]+", f"{where[-1]} {value[where[-1]]}")
-        if isinstance(value, list) and where[0] == "turns":
-            value[int(where[-1])] = {"user": "?"}
-        else:
-            del value[where[-1]]
+def _drop(read: Source, where: Where) -> Iterator[str]:
+    """Remove a faulty part. A turn is replaced, so that a script is never left empty."""
+    value = read.data
+    for key in where[:-1]:
+        value = value[key]
+    yield from re.findall(r"[\w/.-]+", f"{where[-1]} {value[where[-1]]}")
+    if isinstance(value, list) and where[0] == "turns" and where[-2] not in ("each", "copy", "stop"):
+        value[int(where[-1])] = {"user": "?"}
+        return
+    if isinstance(value, list):
+        read.remove(where[:-1], int(where[-1]), len(value))
+    del value[where[-1]]
 
 
 def _tables(grid: Grid, read: Source, mistakes: list[Mistake]) -> dict[str, data.Table]:
@@ -155,11 +157,11 @@ def _tables(grid: Grid, read: Source, mistakes: list[Mistake]) -> dict[str, data
     for name, given in grid.factors.items():
         if not isinstance(given, str):
             continue
-        path = read.place(("factors", name))[0].parent / Path(given).expanduser()
+        path = read.place(("factors", name))[0].parent / os.path.expanduser(given)
         if path.suffix.lower() not in data.SUFFIXES:
             message = f"`{given}` is not a .csv or .jsonl file. For a single level, write [{given}]"
             mistakes.append(read.mistake(("factors", name), message))
-        elif not path.exists():
+        elif not os.path.exists(path):
             mistakes.append(read.mistake(("factors", name), f"there is no file {path}"))
         else:
             try:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 
 from batchkit.grid import verdicts
@@ -9,7 +10,9 @@ from batchkit.grid.binding import Context
 from batchkit.grid.check import JUDGED
 from batchkit.grid.graph import Cell, Node, NodeKind, Place, Prompt, Target, digest
 from batchkit.grid.measures import RULES, Comparison, Measure
-from batchkit.grid.script import Path, Said, Script, named
+from batchkit.grid.paths import Path, Said, named
+from batchkit.grid.script import Script
+from batchkit.grid.source import Where
 from batchkit.grid.turns import Probe
 from batchkit.providers.models import PROVIDERS
 
@@ -19,27 +22,41 @@ class Questions:
         self.script, self.binder, self.targets, self.grid = script, script.binder, script.targets, script.grid
         self.compared: set[str] = set()
         self._taken: set[bytes] = set()
+        measures = self.grid.measures.items()
+        self._rules = [(name, measure) for name, measure in measures if measure.kind in RULES]
+        self._asked = [(name, measure) for name, measure in measures if measure.judge or measure.embedding]
+        self._forms = {name: verdicts.form(measure.judge) for name, measure in measures if measure.judge}
+        self._schemas = {name: verdicts.schema(form) for name, form in self._forms.items()}
+        self._last: dict[str, Prompt] = {}  # Each judge's latest prompt, which the next model often shares.
 
     def cell(self, path: Path) -> Cell:
         places = [Place("turn", said.id, said.node.turn, said.node) for said in path.turns]
-        self._taken = set()
+        holds, context = self.binder.holds, path.context
+        self._taken.clear()
         probed: dict[str, list[Said]] = {}
         for name, probe in self.grid.probes.items():
-            if self.binder.holds(probe.when, ("probes", name, "when"), path.context):
+            if holds(probe.when, ("probes", name, "when"), context):
                 for said, nodes in self._probe(name, probe, path):
                     places += [Place("probe", name, said.node.turn, n, None, i) for i, n in enumerate(nodes, 1)]
-                    probed.setdefault(name, []).append(said._replace(node=nodes[0]))
-        for name, measure in self.grid.measures.items():
-            if not self.binder.holds(measure.when, ("measures", name, "when"), path.context):
-                continue
-            if measure.kind in RULES:
-                self.binder.rule(name, measure, path.context)  # So that its mistakes are found before money is spent.
-            elif measure.judge or measure.embedding:
-                generated = [said for said in path.turns if said.node.kind == "turn"]
-                subjects = (probed.get(measure.of) or named(path.turns, measure.of)) if measure.of else generated
+                    probed.setdefault(name, []).append(replace(said, node=nodes[0]))
+        for name, measure in self._rules:
+            if holds(measure.when, ("measures", name, "when"), context):
+                self.binder.rule(name, measure, context)  # So that its mistakes are found before money is spent.
+        for name, measure in self._asked:
+            if holds(measure.when, ("measures", name, "when"), context):
+                if measure.of:
+                    subjects = probed.get(measure.of) or self._named(path, measure.of, ("measures", name, "of"))
+                else:
+                    subjects = [said for said in path.turns if said.node.kind == "turn"]
                 places += self._judged(name, measure, path, subjects)
         self.script.spend(len(places) // 4, ("turns",))
         return Cell(path.model.label, path.factors, places)
+
+    def _named(self, path: Path, name: str, where: Where) -> list[Said]:
+        found = named(path.turns, name)
+        if name in self.grid.probes:
+            return found
+        return self.script.references.reach(where, f"no conversation that this applies to has a turn `{name}`", found)
 
     def _node(
         self, kind: NodeKind, prompt: Prompt, target: Target, parent: Node | None, quotes: tuple[Node, ...], repeat: int
@@ -74,9 +91,10 @@ class Questions:
         return nodes
 
     def _probe(self, name: str, probe: Probe, path: Path) -> Iterator[tuple[Said, list[Node]]]:
-        chosen = {said.node for after in probe.after for said in named(path.turns, after)}
+        ids = [after for after in probe.after if after not in ("each", "last")]
+        chosen = {said.node for after in ids for said in self._named(path, after, ("probes", name, "after"))}
         own = (("probes", name, "params"), probe.params)
-        tools = bool(path.preamble and path.preamble.detail)
+        prompt = None
         for said in path.turns:
             last = "last" in probe.after and said is path.turns[-1]
             if not (last or "each" in probe.after or said.node in chosen):
@@ -85,18 +103,20 @@ class Questions:
             text = self.binder.text(probe.user, ("probes", name, "user"), context)
             # A probe is skipped with its turn, unless it is to follow whichever turn comes last.
             quotes = () if said.node.odds == "sure" or (last and "each" not in probe.after) else (said.node,)
-            prompt = Prompt(text, {"about": 0} if quotes else None)
+            detail = {"about": 0} if quotes else None
+            if not (prompt and prompt.text == text and prompt.detail == detail):
+                prompt = Prompt(text, detail)
+            if not text.strip():
+                self.binder.note(("probes", name, "user"), "`user` comes out empty")
             targets = [
-                self.targets.subject(path.model, own, context, tools=tools, probabilities=wanted)
+                self.targets.subject(path.model, own, context, path.tools, wanted)
                 for wanted in (probe.options is not None, False)
             ]
-            yield (
-                said,
-                self._samples("probe", prompt, targets, probe.samples if probe.options else 1, said.node, *quotes),
-            )
+            count = probe.samples if probe.options else 1
+            yield said, self._samples("probe", prompt, targets, count, said.node, *quotes)
 
     def _judged(self, name: str, measure: Measure, path: Path, subjects: list[Said]) -> Iterator[Place]:
-        where = ("measures", name, measure.kind)
+        where = ("measures", name, "judge" if measure.judge else "embedding")
         if embedding := measure.embedding:
             mask = self.binder.words(embedding.mask or [], (*where, "mask"), path.context)
             prompt = Prompt("", {"about": 0, "mask": sorted(mask), "placeholder": embedding.placeholder})
@@ -105,8 +125,7 @@ class Questions:
                 node = self._node("embedding", prompt, target, None, (said.node,), 0)
                 yield Place("embedding", name, said.node.turn, node)
         if judge := measure.judge:
-            form = verdicts.form(judge)
-            own, schema = ((*where, "params"), judge.params), verdicts.schema(form)
+            own, schema = ((*where, "params"), judge.params), self._schemas[name]
             targets = [
                 self.targets.judge(model, path.model, own, path.context, schema=schema) for model in judge.models
             ]
@@ -114,10 +133,12 @@ class Questions:
             for said in subjects:
                 scope = id(said.elements) if said.elements else 0
                 if scope not in prompts:
-                    bound = self.binder.bind(
-                        judge.prompt, (*where, "prompt"), path.context | said.elements, later=JUDGED
-                    )
-                    prompts[scope] = Prompt("", {"about": 0, "judge": bound, "form": form})
+                    context = path.context | said.elements if scope else path.context
+                    bound = self.binder.bind(judge.prompt, (*where, "prompt"), context, later=JUDGED)
+                    detail = {"about": 0, "judge": bound, "form": self._forms[name]}
+                    if name not in self._last or self._last[name].detail != detail:
+                        self._last[name] = Prompt("", detail)
+                    prompts[scope] = self._last[name]
                 for model, target in zip(judge.models, targets, strict=True):
                     for repeat in range(judge.repeats):
                         node = self._node("judge", prompts[scope], target, None, (said.node,), repeat)
@@ -125,7 +146,7 @@ class Questions:
                         yield Place("judge", name, said.node.turn, node, model.label, repeat + 1)
 
     def compare(self, conversations: list[tuple[Path, Cell]]) -> None:
-        self._taken = set()
+        self._taken.clear()
         for name, comparison in self.grid.comparisons.items():
             groups = defaultdict(list)
             for path, cell in conversations:

@@ -6,7 +6,9 @@ from functools import wraps
 from typing import Any
 
 from jinja2 import StrictUndefined, TemplateRuntimeError, TemplateSyntaxError, nodes
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.tests import TESTS
 from jinja2.visitor import NodeTransformer
 
 from batchkit.grid import limits
@@ -19,21 +21,13 @@ _FILTERS = (
     "select", "selectattr", "sort", "string", "sum", "title", "tojson", "trim", "truncate", "unique", "upper",
     "wordcount",
 )  # fmt: skip
-_METHODS = {
-    "items",
-    "keys",
-    "values",
-    "lower",
-    "upper",
-    "strip",
-    "lstrip",
-    "rstrip",
-    "title",
-    "capitalize",
-    "split",
-    "startswith",
-    "endswith",
-}
+_METHODS = (
+    "items", "keys", "values", "lower", "upper", "strip", "lstrip", "rstrip", "title", "capitalize", "split",
+    "startswith", "endswith",
+)  # fmt: skip
+_SEARCHES = ("select", "reject", "selectattr", "rejectattr", "trim")  # Each element is set against their arguments.
+_GLANCES = ("count", "d", "default", "first", "last", "length")  # Their time does not grow with their input.
+_LOOP = ("index", "index0", "revindex", "revindex0", "first", "last", "length", "previtem", "nextitem")
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign)
 _spent: ContextVar[list[int]] = ContextVar("spent")  # Loop passes and characters, in the rendering under way.
 
@@ -42,6 +36,28 @@ class Missing(StrictUndefined):
     """An undefined name. Strict also inside a list, where Jinja would print the word Undefined."""
 
     __repr__ = StrictUndefined._fail_with_undefined_error
+
+    @property
+    def _undefined_message(self) -> str:
+        """Made only if it is shown, since a suggestion takes time."""
+        owner, name = self._undefined_obj, str(self._undefined_name)
+        fields = owner.variables if isinstance(owner, Level) else owner
+        if self._undefined_hint:
+            return self._undefined_hint
+        if isinstance(fields, dict):
+            holder = f"`{owner}` has no" if isinstance(owner, Level) else "there is no"
+            return f"{holder} `{name}`.{suggest(name, fields)}"
+        if isinstance(owner, str | list | tuple | int | float):
+            return f"`{str(owner)[:40]}` has no `{name}`"
+        return f"`{name}` is not defined here"
+
+
+class NeedsReply(Exception):
+    """A template has come to an attribute of something `Unready`."""
+
+
+class Unready:
+    """Stands for the replies while there are none."""
 
 
 def begin() -> None:
@@ -70,8 +86,23 @@ def _weight(value: Any, room: int = limits.TEMPLATE_CHARACTERS) -> int:
 
 
 def _counted(value: Any) -> Any:
+    value = list(value) if isinstance(value, Iterator) else value  # An iterator would print as its address.
     spend(_weight(value))
     return value
+
+
+def _read(value: Any) -> Any:
+    """Going through a value takes time, even if nothing comes of it."""
+    spend(_weight(value) // 4)
+    return value
+
+
+def _range(*bounds: Any) -> list[int]:
+    return list(_metered(range(*map(_INT, bounds))))
+
+
+def _sum(values: Iterable[Any]) -> Any:
+    return sum(map(_FLOAT, values))
 
 
 def _metered(items: Iterable[Any]) -> Iterator[Any]:
@@ -87,6 +118,8 @@ def _growth(name: str, value: Any, arguments: list[Any]) -> int:
     """The most that a filter can add, known before it runs."""
     if name == "replace" and arguments:
         return str(value).count(str(arguments[0])) * max(len(str(argument)) for argument in arguments)
+    if name in _SEARCHES:
+        return len(value) * _weight(arguments) // 64
     widest = max((abs(a) if isinstance(a, int) else len(str(a)) for a in arguments), default=0)
     if name == "join":
         return len(value) * widest
@@ -112,10 +145,13 @@ def _converter(kind: type) -> Callable[..., Any]:
         # Jinja's own filters answer 0 for text that is no number.
         found = number(value if isinstance(value, int | float) else str(value))
         if found is None and default is None:
-            raise TemplateRuntimeError(f"{str(value)[:40]!r} is not a number")
+            raise TemplateRuntimeError(f"`{str(value)[:40]}` is not a number")
         return default if found is None else kind(found)
 
     return convert
+
+
+_INT, _FLOAT = _converter(int), _converter(float)
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -123,26 +159,33 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self, finalize: Callable[[Any], Any] | None = None) -> None:
         super().__init__(undefined=Missing, keep_trailing_newline=True, optimized=False, finalize=finalize)
-        self.globals = {"range": self.globals["range"]}
+        self.globals = {}
         self.filters = {name: self.filters[name] for name in _FILTERS}
-        for name in ("replace", "join", "indent", "round", "tojson"):
+        for name in ("replace", "join", "indent", "round", "tojson", *_SEARCHES):
             self.filters[name] = _guarded(name, self.filters[name])
-        self.filters |= {"int": _converter(int), "float": _converter(float)}
-        self.filters |= {"counted": _counted, "metered": _metered, "method": _method}
+        self.filters |= {"int": _INT, "float": _FLOAT, "sum": _sum}
+        self.filters |= {"counted": _counted, "metered": _metered, "method": _method, "read": _read, "range": _range}
+        self.tests |= {  # Jinja's own apply `%` to text, which formats it.
+            "odd": lambda value: _FLOAT(value) % 2 == 1,
+            "even": lambda value: _FLOAT(value) % 2 == 0,
+            "divisibleby": lambda value, by: _FLOAT(value) % _FLOAT(by) == 0,
+        }
         self.policies = self.policies | {"json.dumps_kwargs": {"sort_keys": True, "ensure_ascii": False}}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         fields = obj.variables if isinstance(obj, Level) else obj
-        if isinstance(fields, dict):  # A column named `title` or `items` is the column, never a method.
-            if attribute in fields:
-                return wrap(fields[attribute])
-            owner = f"`{obj}`" if isinstance(obj, Level) else "this mapping"
-            return self.undefined(f"{owner} has no `{attribute}`.{suggest(attribute, fields)}")
-        if isinstance(obj, str | list):
-            return self.undefined(f"`{str(obj)[:40]}` has no variables, so no `{attribute}`")
-        return super().getattr(obj, attribute)
+        # A column named `title` or `items` is the column: no Python attribute is ever looked up.
+        if isinstance(fields, dict) and attribute in fields:
+            return _read(wrap(fields[attribute])) if type(fields[attribute]) is list else wrap(fields[attribute])
+        if isinstance(obj, Unready):
+            raise NeedsReply
+        if isinstance(obj, Missing) or (isinstance(obj, LoopContext) and attribute in _LOOP):
+            return obj if isinstance(obj, Missing) else getattr(obj, attribute)
+        return self.undefined(obj=obj, name=attribute)
 
     def getitem(self, obj: Any, argument: Any) -> Any:
+        if isinstance(argument, str) and isinstance(obj, list) and isinstance(index := number(argument), int):
+            argument = index
         if isinstance(argument, str) or isinstance(obj, dict):
             return self.getattr(obj, str(argument))
         return wrap(super().getitem(obj, argument))
@@ -160,6 +203,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 
 def _method(value: Any, name: str, *arguments: Any) -> Any:
+    if name not in _METHODS:  # `map` can name this filter, with arguments of its own.
+        raise TemplateRuntimeError(f"templates cannot call `{name}`")
+    spend(_weight(value) * (16 + _weight(arguments)) // 64)
     if isinstance(value, dict):
         return list(getattr(value, name)())
     return getattr(str(value), name)(*arguments)
@@ -173,20 +219,30 @@ class Restrict(NodeTransformer):
             raise TemplateSyntaxError("templates may use only `if`, `for` and `set`", node.lineno)
         if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
             raise TemplateSyntaxError(f"there is no filter `{node.name}`.{suggest(node.name, _FILTERS)}", node.lineno)
+        if isinstance(node, nodes.Name) and node.name == "self":
+            raise TemplateSyntaxError("`self` is not defined here", node.lineno)
+        if isinstance(node, nodes.Test) and node.name not in TESTS:
+            raise TemplateSyntaxError(f"there is no test `{node.name}`.{suggest(node.name, TESTS)}", node.lineno)
         node = super().generic_visit(node)
+        if isinstance(node, nodes.Compare | nodes.Operand):
+            node.expr = _through("read", node.expr)
+        if isinstance(node, nodes.Filter | nodes.Test) and node.node and node.name not in _GLANCES:
+            node.node = _through("read", node.node)
         if isinstance(node, nodes.For):
             node.iter = _through("metered", node.iter)
         if isinstance(node, nodes.Call):
             node = self._call(node)
-        grows = isinstance(node, nodes.Concat | nodes.Filter | nodes.List | nodes.Dict)
+        grows = isinstance(node, nodes.Concat | nodes.Filter | nodes.List | nodes.Dict | nodes.Getitem)
         if isinstance(node, nodes.Expr) and (grows or (isinstance(node, nodes.Tuple) and node.ctx == "load")):
             return _through("counted", node)
         return node
 
     def _call(self, node: nodes.Call) -> nodes.Expr:
         callee = node.node
-        if isinstance(callee, nodes.Name) and callee.name == "range":
-            return _through("list", _through("metered", node))
+        if node.kwargs or node.dyn_args or node.dyn_kwargs:
+            raise TemplateSyntaxError("give the arguments here one by one, without names", node.lineno)
+        if isinstance(callee, nodes.Name) and callee.name == "range" and node.args:
+            return _through("range", *node.args)
         if isinstance(callee, nodes.Getattr) and callee.attr in _METHODS:
             return _through("method", callee.node, nodes.Const(callee.attr), *node.args)
         raise TemplateSyntaxError("templates cannot call this; use a filter, such as `| upper`", node.lineno)

@@ -1,78 +1,73 @@
 """Following a script for one model and one combination of factors, forking at each branch."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 from batchkit.errors import GridError
 from batchkit.grid import limits
-from batchkit.grid.binding import Binder, Context, Parts
-from batchkit.grid.graph import Node, Prompt, digest
+from batchkit.grid.binding import Binder, Context
+from batchkit.grid.graph import Node, NodeKind, Prompt, digest
+from batchkit.grid.paths import Guard, Path, Said
+from batchkit.grid.references import References, Text, copied, joined
 from batchkit.grid.source import Where
 from batchkit.grid.subjects import Model
-from batchkit.grid.targets import Targets
-from batchkit.grid.turns import Borrowed, ScriptedCall, Turn
-from batchkit.grid.values import Level, wrap
+from batchkit.grid.targets import Layer, Targets
+from batchkit.grid.templates import EARLIER
+from batchkit.grid.turns import ScriptedCall, Turn
+from batchkit.grid.values import wrap
 from batchkit.jsonio import Json, canonical, dumps
 
-_INDEXED = re.compile(r"(.*)\[(\d+)\]")
+_UNGUARDED = Guard()
 
 
-class Said(NamedTuple):
-    """A turn of a conversation."""
+class Item:
+    """An item of the script, with what is the same for every conversation worked out once."""
 
-    id: str | None
-    node: Node
-    elements: Context  # What the `each` around it had reached.
-
-
-@dataclass(slots=True)
-class Path:
-    """A conversation so far."""
-
-    model: Model
-    factors: dict[str, str]
-    context: Context
-    preamble: Prompt | None
-    identity: bytes = b""
-    turns: list[Said] = field(default_factory=list)
-    forgotten: tuple[Said, ...] = ()  # The turns before the last `restart`, which can still be copied.
+    def __init__(self, turn: Turn, where: Where, binder: Binder) -> None:
+        self.turn, self.where, self.id = turn, where, turn.id
+        self.params: Layer = ((*where, "params"), turn.params)
+        self.inner = _items(turn.turns or [], (*where, "turns"), binder)
+        self.arms = {arm: _items(turns, (*where, "arms", arm), binder) for arm, turns in (turn.arms or {}).items()}
+        template = binder.compiled(turn.user, (*where, "user")) if isinstance(turn.user, str) else None
+        bare = all(part is None for part in (turn.when, turn.each, turn.assistant, turn.call))
+        # Most turns are only a user's text that reads no reply, and a large study needs a short way through those.
+        self.plain = template if bare and template and template.reads.keys().isdisjoint(EARLIER) else None
+        self.prompt = Prompt(template.source) if template and template.literal and template.source.strip() else None
 
 
-class Guard(NamedTuple):
-    """A `when` that reads replies, with the nodes that its references index."""
-
-    bound: tuple[Json, ...] = ()
-    quotes: tuple[Node, ...] = ()
-
-
-def named(turns: list[Said] | tuple[Said, ...], name: str) -> list[Said]:
-    """`jab` names every turn with that id, and `jab[2]` the second of them."""
-    if indexed := _INDEXED.fullmatch(name):
-        return [said for said in turns if said.id == indexed[1]][int(indexed[2]) - 1 : int(indexed[2])]
-    return [said for said in turns if said.id == name]
+def _items(turns: list[Turn], base: Where, binder: Binder) -> list[Item]:
+    return [Item(turn, (*base, index), binder) for index, turn in enumerate(turns)]
 
 
 class Script:
     def __init__(self, binder: Binder, targets: Targets, existing: Mapping[str, str]) -> None:
         self.binder, self.targets, self.existing = binder, targets, existing
         self.grid = binder.design.grid
+        self.references = References(binder, self.spend)
         self.nodes: dict[bytes, Node] = {}  # Of the block under way.
         self.work = 0
-        self.reached: dict[tuple[Where, str], bool] = {}  # Whether a reference found its turn in any conversation.
-        self._arms: dict[str, list[Path]] = {}
+        self._items = _items(self.grid.turns, ("turns",), binder)
         self._prompts: dict[str, Prompt] = {}
         self._marked: dict[Where, Any] = {}
         self._preamble: Prompt | None = None
 
     def conversations(self, model: Model, factors: dict[str, str]) -> list[Path]:
-        if self._excluded(model, factors):
+        self.spend(1, ("factors",))
+        if self.grid.exclude and self._excluded(model, factors):
             return []
         context = self.binder.context(model, factors)
-        path = Path(model, factors, context, self._opening(context), self._identity(model, factors))
-        self._arms = {}
-        return self._run(self.grid.turns, ("turns",), [path], {}, Guard())
+        preamble = self._opening(context)
+        tools = preamble is not None and preamble.detail is not None
+        path = Path(model, factors, context, preamble, tools, self._identity(model, factors))
+        self.references.arms = {}
+        return self._run(self._items, [path], {}, _UNGUARDED)
+
+    def spend(self, work: int, where: Where) -> None:
+        self.work += work
+        if self.work > limits.BLOCK_TURNS:
+            message = f"one model and combination of factors expands past the limit of {limits.BLOCK_TURNS:,} turns"
+            raise GridError([self.binder.design.source.mistake(where, message)])
 
     def _excluded(self, model: Model, factors: dict[str, str]) -> bool:
         return any(
@@ -85,12 +80,22 @@ class Script:
 
     def _identity(self, model: Model, factors: dict[str, str]) -> bytes:
         """What makes a sample its own. A level that stored data belongs to is left out, as it was then."""
-        kept = {name: level for name, level in factors.items() if self.existing.get(name) != level}
-        return digest(canonical([model.id, kept]))
+        if self.existing:
+            factors = {name: level for name, level in factors.items() if self.existing.get(name) != level}
+        return digest(canonical([model.id, factors]))
 
     def _opening(self, context: Context) -> Prompt | None:
         text = self.binder.text(self.grid.system, ("system",), context) if self.grid.system else ""
-        tools = [
+        tools = self._tools(context) if self.grid.tools else None
+        if not (text.strip() or tools):
+            return None
+        detail = {"tools": tools, "rounds": self.grid.tool_rounds} if tools else None
+        if not (self._preamble and self._preamble.text == text and self._preamble.detail == detail):
+            self._preamble = Prompt(text if text.strip() else "", detail)
+        return self._preamble
+
+    def _tools(self, context: Context) -> list[Json]:
+        return [
             {
                 "name": name,
                 "description": self.binder.text(tool.description, ("tools", name, "description"), context),
@@ -100,33 +105,41 @@ class Script:
             for name, tool in self.grid.tools.items()
             if self.binder.holds(tool.when, ("tools", name, "when"), context)
         ]
-        if not (text.strip() or tools):
-            return None
-        detail = {"tools": tools, "rounds": self.grid.tool_rounds} if tools else None
-        if not (self._preamble and self._preamble.text == text and self._preamble.detail == detail):
-            self._preamble = Prompt(text if text.strip() else "", detail)
-        return self._preamble
 
-    def _run(self, turns: list[Turn], base: Where, paths: list[Path], elements: Context, guard: Guard) -> list[Path]:
-        for index, turn in enumerate(turns):
-            where = (*base, index)
-            step = self._item if turn.each is None else self._each
-            paths = [after for path in paths for after in step(turn, where, path, elements, guard)]
+    def _run(self, items: list[Item], paths: list[Path], elements: Context, guard: Guard) -> list[Path]:
+        self.spend(len(items) * len(paths), items[0].where if items else ("turns",))
+        for item in items:
+            if item.plain is None or guard.bound:
+                step = self._item if item.turn.each is None else self._each
+                before = len(paths)
+                paths = [after for path in paths for after in step(item, path, elements, guard)]
+                if len(paths) > before:
+                    self.spend((len(paths) - before) * (len(items) - 1 - items.index(item)), item.where)
+                continue
+            for path in paths:
+                context = path.context | elements if elements else path.context
+                if item.prompt:
+                    self._add(path, item.id, item.params, item.prompt, context, elements)
+                elif text := self.binder.inserted(item.plain, context):
+                    self._add(path, item.id, item.params, self._prompt(text, item.where), context, elements)
+                else:
+                    self._say(item, path, elements, guard, None)
         return paths
 
-    def _each(self, turn: Turn, where: Where, path: Path, elements: Context, guard: Guard) -> list[Path]:
-        context = path.context | elements
-        if isinstance(turn.each, str):
-            values = self.binder.value(turn.each, (*where, "each"), context)
+    def _each(self, item: Item, path: Path, elements: Context, guard: Guard) -> list[Path]:
+        each, where, context = item.turn.each, (*item.where, "each"), path.context | elements
+        if isinstance(each, str):
+            values = self.binder.elements(each, where, context)
         else:
-            values = self._variables(turn.each, (*where, "each"), context)
+            values = self._variables(each, where, context)
         if not isinstance(values, list | tuple):
-            self.binder.note((*where, "each"), f"`{turn.each}` is not a list")
+            self.binder.note(where, f"`{each}` is not a list")
             return [path]
         paths = [path]
         for value in values:
-            inner = elements | {turn.element or "": wrap(value)}
-            paths = [after for path in paths for after in self._item(turn, where, path, inner, guard)]
+            self.spend(len(paths), where)
+            inner = elements | {item.turn.element or "": wrap(value)}
+            paths = [after for path in paths for after in self._item(item, path, inner, guard)]
         return paths
 
     def _variables(self, value: Any, where: Where, context: Context) -> Any:
@@ -134,203 +147,146 @@ class Script:
             self._marked[where] = self.binder.mark(value, where)
         return self.binder.settle(self._marked[where], context)
 
-    def _item(self, turn: Turn, where: Where, path: Path, elements: Context, guard: Guard) -> list[Path]:
-        self.spend(1, where)
+    def _item(self, item: Item, path: Path, elements: Context, guard: Guard) -> list[Path]:
+        turn, where = item.turn, item.where
         context = path.context | elements if elements else path.context
         if turn.when is not None:
-            quotes = list(guard.quotes)
-            resolve = self._resolver(path, context, quotes)
+            quotes = guard.positions()
+            resolve = self.references.resolver(path, context, quotes)
             condition = self.binder.early(turn.when, (*where, "when"), context, resolve, "expression")
             if not condition:
                 return [path]
             if isinstance(condition, dict):
                 guard = Guard((*guard.bound, condition), tuple(quotes))
         if turn.turns is not None:
-            return self._run(turn.turns, (*where, "turns"), [path], elements, guard)
+            return self._run(item.inner, [path], elements, guard)
         if turn.branch:
-            return self._branch(turn, turn.branch, where, path, elements, guard)
+            return self._branch(item, turn.branch, path, elements, guard)
         if turn.restart:
             if guard.bound:
                 self.binder.note(where, "`restart` cannot depend on a reply")
             path.forgotten, path.turns = tuple(path.turns) or path.forgotten, []
         elif turn.copies:
-            for said in [s for name in turn.copies for s in self._sources(name, turn.arm, where, path, context)]:
-                self._say(turn, where, path, said.elements, guard, said)
+            sources = [s for name in turn.copies for s in self.references.sources(name, turn.arm, where, path, context)]
+            self.spend(len(sources), where)
+            for said in sources:
+                self._say(item, path, said.elements, guard, said)
         else:
-            self._say(turn, where, path, elements, guard, None)
+            self._say(item, path, elements, guard, None)
         return [path]
 
-    def spend(self, work: int, where: Where) -> None:
-        self.work += work
-        if self.work > limits.BLOCK_TURNS:
-            message = f"one combination of factors expands to more than {limits.BLOCK_TURNS:,} turns"
-            raise GridError([self.binder.design.source.mistake(where, message)])
-
-    def _branch(self, turn: Turn, name: str, where: Where, path: Path, elements: Context, guard: Guard) -> list[Path]:
+    def _branch(self, item: Item, name: str, path: Path, elements: Context, guard: Guard) -> list[Path]:
         if name in path.factors:
-            self.binder.note((*where, "branch"), f"this conversation has already branched on `{name}`")
+            self.binder.note((*item.where, "branch"), f"this conversation has already branched on `{name}`")
             return [path]
         paths = []
-        for arm, turns in (turn.arms or {}).items():
+        for arm, items in item.arms.items():
             factors = path.factors | {name: arm}
+            self.spend(2 + len(path.turns) // 16, item.where)
             if self._excluded(path.model, factors):
                 continue
-            self.spend(1 + len(path.turns) // 8, where)
-            context, identity = path.context | {name: Level(arm, {})}, self._identity(path.model, factors)
+            context, identity = path.context | {name: self.binder.arm(arm)}, self._identity(path.model, factors)
             fork = replace(path, factors=factors, context=context, identity=identity, turns=list(path.turns))
-            ends = self._run(turns, (*where, "arms", arm), [fork], elements, guard)
-            self._arms.setdefault(arm, []).extend(replace(end, turns=list(end.turns)) for end in ends)
+            ends = self._run(items, [fork], elements, guard)
+            self.references.ended(arm, ends, item.where)
             paths += ends
         return paths
 
-    def _sources(self, name: str, arm: str | None, where: Where, path: Path, context: Context) -> list[Said]:
-        """The turns that a `copy` names."""
-        name = self.binder.text(name, (*where, "copy"), context)
-        if arm is None:
-            found = [named(path.forgotten, name) or named(path.turns, name)]
-        else:
-            arm = self.binder.text(arm, (*where, "from"), context)
-            ends = [end for end in self._arms.get(arm, []) if named(end.turns, name)] or self._arms.get(arm, [])
-            if not ends:
-                self.binder.note(where, f"the arm `{arm}` must come before this one, and not be excluded")
-                return []
-            # Under an outer branch the arm exists several times: take the one on this conversation's side.
-            shared = [len(end.factors.items() & path.factors.items()) for end in ends]
-            found = [named(end.turns, name) for end, count in zip(ends, shared, strict=True) if count == max(shared)]
-        if not found[0]:
-            self.binder.note(where, f"no turn `{name}` comes before this" + (f" in the arm `{arm}`" if arm else ""))
-        elif any([s.node for s in other] != [s.node for s in found[0]] for other in found):
-            self.binder.note(where, f"`{name}` is a different turn in each inner arm of `{arm}`; name one of those")
-        return found[0]
-
-    def _resolver(self, path: Path, context: Context, quotes: list[Node]) -> Any:
-        def resolve(where: Where, space: str, name: str) -> Any:
-            turns = path.turns or list(path.forgotten)
-            plain, bracket, index = name.partition("[")
-            measure = self.grid.measures.get(plain) if space == "measures" else None
-            if space == "replies":
-                found = named(turns, name) or named(path.forgotten, name)
-            elif measure is None:
-                found = []
-            else:
-                of = named(turns, measure.of) if measure.of else [s for s in turns if s.node.kind == "turn"]
-                found = of[int(index[:-1]) - 1 : int(index[:-1])] if bracket else of
-            key = (where, f"{space}.{name}")
-            self.reached[key] = self.reached.get(key, False) or bool(found)
-            if not found or (measure and not self.binder.holds(measure.when, ("measures", plain, "when"), context)):
-                return None
-            position = _position(quotes, found[-1].node)
-            return [position, self.binder.rule(plain, measure, context)] if measure else position
-
-        return resolve
-
-    def _side(self, side: str | Borrowed, where: Where, path: Path, context: Context, quotes: list[Node]) -> Any:
-        """One side of a turn: its text, or how to make it once the replies that it needs are in."""
-        if isinstance(side, str):
-            return _joined(self.binder.parts(side, where, context, self._resolver(path, context, quotes)))
-        found = self._sources(side.source, side.arm, where, path, context)
-        if len(found) > 1:
-            self.binder.note(where, f"`{side.source}` names {len(found)} turns; pick one, as in `{side.source}[1]`")
-        return _copied(str(where[-1]), found[0].node, quotes) if found else "?"
-
-    def _say(self, turn: Turn, where: Where, path: Path, elements: Context, guard: Guard, copy: Said | None) -> None:
+    def _say(self, item: Item, path: Path, elements: Context, guard: Guard, copy: Said | None) -> None:
+        turn, where, references = item.turn, item.where, self.references
         context = path.context | elements if elements else path.context
-        quotes = list(guard.quotes)
+        quotes = guard.positions()
         detail: Json = {"when": list(guard.bound)} if guard.bound else {}
-        user: str | Json | Parts
+        user: Text
         if copy:
-            user = _copied("user", copy.node, quotes)
+            user = copied("user", copy.node, quotes)
             if not turn.regenerate:
-                detail["assistant"] = _copied("assistant", copy.node, quotes)
+                detail["assistant"] = copied("assistant", copy.node, quotes)
             if call := (copy.node.prompt.detail or {}).get("call"):
                 detail["call"] = call
         elif turn.user is None:
             element = elements[turn.element or ""]
             if not isinstance(element, str):
                 self.binder.note(where, "these elements are not text: name them with `as`, and give `user` or `turns`")
-            user = _joined(self.binder.expand(str(element), where, context, self._resolver(path, context, quotes)))
+            user = joined(self.binder.expand(str(element), where, context, references.resolver(path, context, quotes)))
+        elif item.prompt:
+            user = item.prompt.text
         else:
-            user = self._side(turn.user, (*where, "user"), path, context, quotes)
+            user = references.side(turn.user, (*where, "user"), path, context, quotes)
         if turn.assistant is not None:
-            detail["assistant"] = self._side(turn.assistant, (*where, "assistant"), path, context, quotes)
+            detail["assistant"] = references.side(turn.assistant, (*where, "assistant"), path, context, quotes)
         if turn.call:
             detail["call"] = self._call(turn.call, (*where, "call"), path, context)
+        conditional = bool(guard.bound)
         for side, text in (("user", user), ("assistant", detail.get("assistant"))):
-            if isinstance(text, str) and not text.strip():
+            if isinstance(text, dict):
+                conditional |= list(quotes)[text["copy"]].odds != "sure"
+            elif isinstance(text, str) and not text.strip() and not self.binder.noted((*where, side)):
                 levels = ", ".join(f"{name} = {level}" for name, level in path.factors.items())
                 self.binder.note((*where, side), f"`{side}` comes out empty" + (f" for {levels}" if levels else ""))
         if not isinstance(user, str):
             detail["user"], user = user, ""
-        node = self._node(turn, where, path, context, self._prompt(user, detail), tuple(quotes))
-        copied = [side for side in (detail.get("user"), detail.get("assistant")) if isinstance(side, dict)]
-        if guard.bound or any(quotes[side["copy"]].odds != "sure" for side in copied):
-            node.odds = "conditional"
-        path.turns.append(Said(copy.id if copy else turn.id, node, elements))
-        if len(path.turns) > limits.TURNS:
-            message = f"a conversation has more than {limits.TURNS:,} turns"
-            raise GridError([self.binder.design.source.mistake(where, message)])
+        prompt = self._prompt(user, where, detail)
+        like = copy or item
+        node = self._add(path, like.id, like.params, prompt, context, elements, tuple(quotes))
+        node.odds = "conditional" if conditional else "sure"
 
-    def _prompt(self, text: str, detail: Json) -> Prompt:
-        if detail:
-            return Prompt(text, detail)
-        if text not in self._prompts:
+    def _prompt(self, text: str, where: Where, detail: Json | None = None) -> Prompt:
+        if not detail and text in self._prompts:
+            return self._prompts[text]
+        prompt = Prompt(text, detail)
+        if prompt.size >= limits.TURN_BYTES:
+            self.spend(prompt.size // limits.TURN_BYTES, where)
+        elif not detail:
             if len(self._prompts) > 10_000:
                 self._prompts.clear()
-            self._prompts[text] = Prompt(text)
-        return self._prompts[text]
+            self._prompts[text] = prompt
+        return prompt
 
     def _call(self, call: ScriptedCall, where: Where, path: Path, context: Context) -> Json:
         tools = (path.preamble.detail or {}).get("tools", []) if path.preamble else []
         result = next((tool["result"] for tool in tools if tool["name"] == call.tool), None)
-        if result is None:
+        if result is None and call.tool in self.grid.tools:
             self.binder.note(where, f"the tool `{call.tool}` is not offered in every conversation that calls it")
         if call.result:
             result = self.binder.text(call.result, (*where, "result"), context)
         arguments = self._variables(call.arguments, (*where, "arguments"), context)
-        self.binder.expand("".join(_strings(arguments)), where, context, None)  # Reports what did not render.
-        return {"name": call.tool, "arguments": dumps(arguments).decode(), "result": result}
+        return {
+            "name": call.tool,
+            "arguments": dumps(self.binder.finished(arguments, context)).decode(),
+            "result": result,
+        }
 
-    def _node(
-        self, turn: Turn, where: Where, path: Path, context: Context, prompt: Prompt, quotes: tuple[Node, ...]
+    def _add(
+        self,
+        path: Path,
+        name: str | None,
+        params: Layer,
+        prompt: Prompt,
+        context: Context,
+        elements: Context,
+        quotes: tuple[Node, ...] = (),
     ) -> Node:
-        parent = path.turns[-1].node if path.turns else None
-        tools = bool(path.preamble and path.preamble.detail)
+        turns, preamble, nodes = path.turns, path.preamble, self.nodes
+        parent = turns[-1].node if turns else None
+        kind: NodeKind
         if prompt.detail and "assistant" in prompt.detail:
-            target, asked = None, digest(canonical(path.model.params))
+            # An opening turn is where two entries for one model part, so even a scripted one has their parameters.
+            kind, target, asked = "scripted", None, bytes(16) if parent else self.targets.signature(path.model)
         else:
-            target = self.targets.subject(path.model, ((*where, "params"), turn.params), context, tools=tools)
-            asked = target.key
-        start = parent.key if parent else path.preamble.key if path.preamble else bytes(16)
-        key = digest(b"turn", path.identity, start, prompt.key, asked, *[quote.key for quote in quotes])
-        while key in self.nodes:  # The same model listed twice: its samples are still independent.
+            target = self.targets.subject(path.model, params, context, path.tools)
+            kind, asked = "turn", target.key
+        start = parent.key if parent else preamble.key if preamble else bytes(16)
+        quoted = b"".join([quote.key for quote in quotes]) if quotes else b""
+        key = digest(b"turn", path.identity, start, prompt.key, asked, quoted)
+        while key in nodes:  # The same request from the same model listed twice is still another sample.
             key = digest(b"twin", key)
-        node = Node(key, "turn" if target else "scripted", prompt, target, path.preamble, parent, quotes)
-        node.turn = len(path.turns) + 1
-        node.steps = 1 + self.grid.tool_rounds if tools and target else 1
-        self.nodes[key] = node
+            self.spend(1, params[0])
+        node = nodes[key] = Node(key, kind, prompt, target, preamble, parent, quotes, len(turns) + 1)
+        if path.tools and target:
+            node.steps += self.grid.tool_rounds
+        turns.append(Said(name, node, elements, params))
+        if node.turn > limits.TURNS:
+            message = f"a conversation is over the limit of {limits.TURNS:,} turns"
+            raise GridError([self.binder.design.source.mistake(params[0][:-1], message)])
         return node
-
-
-def _position(quotes: list[Node], node: Node) -> int:
-    if node not in quotes:
-        quotes.append(node)
-    return quotes.index(node)
-
-
-def _copied(side: str, node: Node, quotes: list[Node]) -> str | Json:
-    """The text itself where it is known and sure to be said; otherwise a reference to the turn."""
-    detail = node.prompt.detail or {}
-    text = detail.get(side, node.prompt.text if side == "user" else None)
-    return text if isinstance(text, str) and node.odds == "sure" else {"copy": _position(quotes, node)}
-
-
-def _joined(parts: Parts) -> str | Parts:
-    if len(parts) == 1 and isinstance(parts[0], str):
-        return parts[0]
-    return parts if any(isinstance(part, dict) for part in parts) else "".join(map(str, parts))
-
-
-def _strings(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
-    return [value] if isinstance(value, str) else []

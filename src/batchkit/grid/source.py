@@ -1,5 +1,6 @@
 """A grid file with its includes, as plain data that remembers the line of every value."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,9 +23,25 @@ class Source:
     data: Any = None
     places: dict[Where, tuple[Path, int]] = field(default_factory=dict)
     mistakes: list[Mistake] = field(default_factory=list)
+    kept: dict[Where, list[int]] = field(default_factory=dict)  # For a list that lost items, where the rest stood.
+
+    def remove(self, where: Where, index: int, length: int) -> None:
+        """Note that a list has lost an item, so that those after it keep their lines."""
+        where = self._original(where)
+        if where not in self.kept:
+            self.kept[where] = list(range(length))
+        del self.kept[where][index]
+
+    def _original(self, where: Where) -> Where:
+        original: Where = ()
+        for key in where:
+            kept = self.kept.get(original, [])
+            original = (*original, kept[key] if isinstance(key, int) and key < len(kept) else key)
+        return original
 
     def place(self, where: Where) -> tuple[Path, int | None]:
         """The file and line of a value, or of the nearest one that holds it."""
+        where = self._original(where)
         while where and where not in self.places:
             where = where[:-1]
         return self.places.get(where, (self.file, None))
@@ -37,14 +54,14 @@ class Source:
 def read(path: Path) -> Source:
     source = Source(path)
     reader = _Reader(source)
-    source.data = reader.flatten(reader.grid(path, ()), (), (path.resolve(),))
+    source.data = reader.flatten(reader.grid(path, ()), (), (Path(os.path.realpath(path)),))
     return source
 
 
 class _Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.includes = 0
+        self.includes = self.characters = 0
 
     def grid(self, path: Path, chain: tuple[Path, ...]) -> Tree:
         """A file laid over those that it includes: section by section, and within a section name by name."""
@@ -70,7 +87,7 @@ class _Reader:
             raise refuse(name.file, name.line, "`include` takes the name of a file")
         path = name.file.parent / name.value
         self.includes += 1
-        if not path.exists():
+        if not os.path.exists(path):
             raise refuse(name.file, name.line, f"there is no file {path} to include")
         if path.resolve() in chain:
             raise refuse(name.file, name.line, f"{name.value} includes itself")
@@ -90,6 +107,9 @@ class _Reader:
         if isinstance(tree.value, list):
             items = self._turns(tree.value, chain) if where[:1] == ("turns",) else [(i, chain) for i in tree.value]
             return [self.flatten(item, (*where, index), via) for index, (item, via) in enumerate(items)]
+        self.characters += len(tree.value) + len(str(where[-1]))
+        if self.characters > limits.CHARACTERS:
+            raise refuse(tree.file, tree.line, f"aliases expand to more than {limits.CHARACTERS:,} characters")
         if tree.comment and _cut_short(tree, where):
             message = f"YAML drops `{tree.comment.strip()}` as a comment. {QUOTE}, or put two spaces before `# `"
             self.source.mistakes.append(self.source.mistake(where, message))

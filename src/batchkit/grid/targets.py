@@ -1,11 +1,12 @@
 """From a model and layers of parameters to what will be sent, refusing what is known not to work."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from batchkit.grid.binding import Binder, Context
-from batchkit.grid.fields import PARAMS, Params
+from batchkit.grid.fields import PARAMS, Params, templated
 from batchkit.grid.graph import Target, digest
 from batchkit.grid.source import Where
 from batchkit.grid.subjects import Model
@@ -22,11 +23,24 @@ _OURS = {
 }  # fmt: skip
 
 
+@dataclass(slots=True)
+class _Use:
+    """A model at one place in the grid, with its layers of parameters merged."""
+
+    model_id: str
+    where: Where
+    params: Json
+    origins: dict[str, Where]
+    form: Json
+    fixed: Target | None = None  # Where no parameter is a template.
+    varied: dict[bytes, Target] = field(default_factory=dict)  # By what the templates give.
+
+
 class Targets:
     def __init__(self, binder: Binder) -> None:
         self.binder, self.grid = binder, binder.design.grid
         self._made: dict[bytes, Target] = {}
-        self._by_place: dict[tuple[Any, ...], Target] = {}
+        self._uses: dict[tuple[Any, ...], _Use] = {}
         self._subjects = {model.label: model for model in self.grid.models}
         self._index = {model.label: index for index, model in enumerate(self.grid.models)}
         self._prices: dict[str, Json] = {}
@@ -48,22 +62,28 @@ class Targets:
         """A judge may be named by a subject's alias."""
         return self._subjects.get(model.id, model).id
 
-    def subject(self, model: Model, own: Layer, context: Context, **form: Any) -> Target:
+    def subject(self, model: Model, own: Layer, context: Context, tools: bool, probabilities: bool = False) -> Target:
         """For a turn or a probe, which inherits the grid's and the model's parameters."""
-        place = (model.label, own[0], *form.values())
-        if target := self._by_place.get(place):
-            return target
-        layers = [*self._inherited(model), own]
-        target = self._target(model.id, layers, context, **form)
-        if not any(_templated(value) for _, params in layers for value in params.values()):
-            self._by_place[place] = target
-        return target
+        place = (id(model), own[0], tools, probabilities)
+        use = self._uses.get(place)
+        if use is None:
+            layers = [*self._inherited(model), own]
+            use = self._uses[place] = self._use(model.id, layers, tools=tools, probabilities=probabilities)
+        return use.fixed or self._varied(use, context)
 
     def judge(self, judge: Model, subject: Model, own: Layer, context: Context, **form: Any) -> Target:
         """`self` inherits the subject's parameters, and other judges none."""
-        inherited = self._inherited(subject) if judge.id == "self" else []
-        layers = [*inherited, own, (own[0][:-1], judge.params)]
-        return self._target(subject.id if judge.id == "self" else self._id(judge), layers, context, brief=True, **form)
+        place = (id(judge), id(subject), own[0], form.get("probabilities"))
+        use = self._uses.get(place)
+        if use is None:
+            itself = judge.id == "self"
+            layers = [*(self._inherited(subject) if itself else ()), own, (own[0][:-1], judge.params)]
+            use = self._uses[place] = self._use(subject.id if itself else self._id(judge), layers, brief=True, **form)
+        return use.fixed or self._varied(use, context)
+
+    def signature(self, model: Model) -> bytes:
+        """Of the parameters that a model's turns inherit, whichever layer sets them."""
+        return digest(canonical(_set(formats.merged(dict(self.grid.params), dict(model.params)))))
 
     def embedder(self, model: Model, dimensions: int | None) -> Target:
         provider, _, name = model.id.partition("/")
@@ -74,22 +94,62 @@ class Targets:
     def _inherited(self, model: Model) -> list[Layer]:
         return [(("params",), self.grid.params), (("models", self._index[model.label], "params"), model.params)]
 
+    def _use(self, model_id: str, layers: list[Layer], **form: Any) -> _Use:
+        use = _Use(model_id, layers[-1][0], {}, {}, form)
+        for where, layer in layers:
+            use.params = formats.merged(use.params, dict(layer))
+            use.origins |= {name: (*where, name) for name in layer}
+        extra = use.params.get("extra") or {}
+        inner = extra.get("generationConfig")
+        for name in _OURS & {*extra, *(inner if isinstance(inner, dict) else ())}:
+            self.binder.note(use.origins["extra"], f"batchkit sets `{name}` itself, so it cannot go in `extra`")
+        if not any(map(templated, use.params.values())):
+            use.fixed = self._target(use, _set(use.params), **form)
+        return use
+
+    def _varied(self, use: _Use, context: Context) -> Target:
+        texts: Json = {}
+        for name, value in use.params.items():
+            if templated(value):
+                items = value if isinstance(value, list) else [value]
+                rendered = [self.binder.text(item, use.origins[name], context) for item in items]
+                texts[name] = rendered if value is items else rendered[0]
+        key = canonical(texts)
+        if key not in use.varied:
+            params = use.params | {name: self._parsed(name, text, use.origins[name]) for name, text in texts.items()}
+            use.varied[key] = self._target(use, _set(params), **use.form)
+        return use.varied[key]
+
+    def _parsed(self, name: str, text: str | list[str], where: Where) -> Any:
+        """What comes out of a template is no template, so it must be a value."""
+        if text in ("", "null"):
+            return None
+        try:
+            value = dict(PARAMS.validate_python({name: [text] if name == "stop" and isinstance(text, str) else text}))
+        except ValidationError as error:
+            reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+        else:
+            if name == "stop" or not templated(text):
+                return value[name]
+            reason = "it must be a value"
+        self.binder.note(where, f"`{name}` comes out as `{text}`: {reason}")
+        return None
+
     def _target(
         self,
-        model_id: str,
-        layers: list[Layer],
-        context: Context,
+        use: _Use,
+        params: Json,
         *,
         tools: bool = False,
         probabilities: bool = False,
         schema: Json | None = None,
         brief: bool = False,
     ) -> Target:
+        model_id = use.model_id
         provider, _, name = model_id.partition("/")
-        params, origins = self._resolved(layers, context)
         for parameter, reason in models.objections(provider, name, params, tools=tools):
             remedy = f"Change it, or unset it for this model with `params: {{{parameter}: null}}`"
-            self.binder.note((*origins.get(parameter, layers[-1][0]), model_id), f"{model_id} {reason}. {remedy}")
+            self.binder.note((*use.origins.get(parameter, use.where), model_id), f"{model_id} {reason}. {remedy}")
         cap = models.default_cap(provider, name, params)
         shape = Shape(
             cap=params.get("max_tokens")
@@ -100,25 +160,6 @@ class Targets:
             tools=tools,
         )
         return self._interned(models.route(provider, name, params), shape)
-
-    def _resolved(self, layers: list[Layer], context: Context) -> tuple[Json, dict[str, Where]]:
-        params: Json = {}
-        origins: dict[str, Where] = {}
-        for where, layer in layers:
-            params = formats.merged(params, dict(layer))
-            origins |= {name: (*where, name) for name in layer}
-        for name, value in params.items():
-            if _templated(value):
-                text = self.binder.text(value, origins[name], context)
-                try:
-                    params[name] = dict(PARAMS.validate_python({name: None if text in ("", "null") else text}))[name]
-                except ValidationError as error:
-                    self.binder.note(origins[name], f"`{name}` comes out as `{text}`: {error.errors()[0]['msg']}")
-                    params[name] = None
-        extra = params.get("extra") or {}
-        for name in _OURS & {*extra, *(extra.get("generationConfig") or ())}:
-            self.binder.note(origins["extra"], f"batchkit sets `{name}` itself, so it cannot go in `extra`")
-        return {name: value for name, value in params.items() if value not in (None, {})}, origins
 
     def _interned(self, route: Route, shape: Shape) -> Target:
         whole = canonical([*route, shape])
@@ -135,5 +176,5 @@ class Targets:
         return self._made[whole]
 
 
-def _templated(value: object) -> bool:
-    return isinstance(value, str) and "{{" in value
+def _set(params: Json) -> Json:
+    return {name: value for name, value in params.items() if value not in (None, {})}

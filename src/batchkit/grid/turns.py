@@ -74,12 +74,18 @@ class Turn(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = {type(self).model_fields[name].alias or name for name in self.model_fields_set}
+        given = {
+            type(self).model_fields[name].alias or name
+            for name in self.model_fields_set
+            if getattr(self, name) is not None
+        }
         kind = next((kind for kind in _KINDS if kind in given), None)
         if kind is None:
             raise ValueError("a turn needs `user`, `each`, `branch`, `copy` or `restart`")
         if stray := sorted(given - _KINDS[kind]):
             raise ValueError(f"`{stray[0]}` does not go with `{kind}`")
+        if kind == "restart" and not self.restart:
+            raise ValueError("`restart` can only be true; to restart in some cells only, add `when`")
         if kind == "branch" and not self.arms:
             raise ValueError("`branch` needs `arms`")
         if self.turns is not None and (stray := sorted(given & _SAID)):

@@ -7,7 +7,7 @@ from typing import Any
 
 from batchkit.jsonio import Json
 
-_NUMBER = re.compile(r"[-+]?(\d{1,18}\.?\d*|\.\d+)([eE][-+]?\d\d?)?")
+_NUMBER = re.compile(r"[-+]?(\d{1,18}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?")
 ITSELF = ""  # In place of an attribute, when a template prints or compares the value itself.
 _FALSE = ("", "false", "no", "off", "0")
 
@@ -59,7 +59,7 @@ class Level(Text):
     variables: Json
 
     def __new__(cls, name: str, variables: Json) -> "Level":
-        level = super().__new__(cls, name)
+        level = str.__new__(cls, name)
         level.variables = variables
         return level
 
@@ -71,11 +71,12 @@ def wrap(value: Any) -> Any:
 
 
 def freeze(value: Any, attributes: set[str] | None) -> Json:
-    """A value as plain data, with only those attributes, or all of them for None."""
+    """A value as plain data, with only those attributes, or all of them for None. A level's name is one of them."""
+    whole = attributes is None or ITSELF in attributes
     fields = value.variables if isinstance(value, Level) else value
-    if isinstance(fields, dict) and attributes is not None and (fields is not value or ITSELF not in attributes):
-        fields = {name: fields[name] for name in sorted(attributes) if name in fields}
-    return {"level": str(value), "value": fields} if isinstance(value, Level) else {"value": fields}
+    if isinstance(fields, dict) and attributes is not None and not (fields is value and whole):
+        fields = {name: fields[name] for name in attributes if name in fields}
+    return {"level": str(value), "value": fields} if whole and isinstance(value, Level) else {"value": fields}
 
 
 def thaw(frozen: Json) -> Any:

@@ -13,6 +13,8 @@ from batchkit.grid import limits
 from batchkit.grid.files import read_text, refuse
 
 QUOTE = 'Put the text in quotes ("...")'
+_COMMENT = re.compile(r"[ \t]+#.*")
+_NO_COLON = re.compile(r"\s*[,}]")
 
 
 class Plain(str):
@@ -25,6 +27,7 @@ class Tree:
     file: Path
     line: int
     comment: str = ""  # What follows an unquoted scalar on its line, if YAML took that for a comment.
+    colon: bool = True  # Whether a colon follows, as it does after every key that was meant to be one.
 
 
 def parse(path: Path, mistakes: list[Mistake]) -> Tree:
@@ -38,9 +41,9 @@ def parse(path: Path, mistakes: list[Mistake]) -> Tree:
         tab = "\t" in text[mark.index - mark.column : mark.index + 1]
         hint = "Indent with spaces, not tabs" if tab else f"Check the indentation. {QUOTE} if it holds : [ ] {{ }} or *"
         raise refuse(path, mark.line + 1, f"not valid YAML: {problem}. {hint}") from None
-    except YAMLError as error:
+    except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # The last three: escapes, directives.
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
-        raise refuse(path, line, f"not valid YAML: {str(error).splitlines()[0]}") from None
+        raise refuse(path, line, f"not valid YAML: {str(error).partition(chr(10))[0]}") from None
 
 
 class _Builder:
@@ -96,8 +99,9 @@ class _Builder:
                 return Tree(event.value.encode("utf-16", "surrogatepass").decode("utf-16"), self.path, line)
             except UnicodeDecodeError:
                 raise refuse(self.path, line, "this text holds half of a surrogate pair") from None
-        comment = re.compile(r"[ \t]+#.*").match(self.text, event.end_mark.index)
-        return Tree(Plain(event.value), self.path, line, comment[0] if comment else "")
+        comment = _COMMENT.match(self.text, event.end_mark.index)
+        colon = not _NO_COLON.match(self.text, event.end_mark.index)
+        return Tree(Plain(event.value), self.path, line, comment[0] if comment else "", colon)
 
     def _children(self, depth: int) -> Iterator[Tree]:
         while not isinstance(event := next(self.events), events.CollectionEndEvent):
@@ -118,6 +122,8 @@ class _Builder:
                     if self.merged > limits.VALUES:
                         raise refuse(self.path, key.line, f"aliases expand to more than {limits.VALUES:,} values")
                     inherited = source.value | inherited
+            elif not key.colon:
+                self._note(key.line, f"YAML reads `{key.value}` as a key. {QUOTE} if it holds a comma or braces")
             elif key.value in mapping:
                 self._note(key.line, f"`{key.value}` is repeated; it is already on line {mapping[key.value].line}")
             else:
