@@ -173,11 +173,35 @@ class Study:
         return self
 
     def transcripts(
-        self, conversation: str | None = None, *, where: str | None = None, revision: int | None = None
+        self,
+        conversation: str | None = None,
+        *,
+        where: str | None = None,
+        after: str | None = None,
+        revision: int | None = None,
     ) -> Iterator[Json]:
+        """Conversations in the grid's order, with their readings. `after` names the one to carry on from."""
         from batchkit.analysis import transcripts
 
-        return transcripts.read(self.store, self.id, revision, conversation, where)
+        return transcripts.read(self.store, self.id, revision, conversation, where, after)
+
+    def report(self, *, revision: int | None = None) -> Json:
+        """Hypotheses, tables, data quality and provenance, as plain data."""
+        from batchkit.analysis import report
+
+        return report.report(self.store, self.id, revision)
+
+    def sample(self, measure: str, sink: IO[bytes]) -> None:
+        """Write the blinded sample of a `rated` measure as CSV."""
+        from batchkit.analysis import export, ratings
+
+        export.write_csv(ratings.sample(self.store, self.id, measure), sink)
+
+    def rate(self, measure: str, file: str | Path) -> tuple[int, int]:
+        """Import a sample's ratings. Returns how many turns now have one, and the size of the sample."""
+        from batchkit.analysis import ratings
+
+        return ratings.record(self.store, self.id, measure, Path(file))
 
     def table(self, name: str = "turns", *, revision: int | None = None) -> "DataFrame":
         from batchkit.analysis import export

@@ -3,7 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from batchkit.analysis.agreement import auc, confusion, krippendorff_alpha
+from batchkit.analysis.agreement import confusion, krippendorff_alpha
+from batchkit.scoring.auc import auc
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,9 @@
 """Agreement between judges or measures. None and NaN are missing values, and a figure that is undefined is None."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import Literal, NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.metrics import roc_auc_score
+from typing import Any, Literal, NamedTuple
 
 
 class Confusion(NamedTuple):
@@ -48,17 +45,6 @@ def confusion(first: Iterable[Hashable], second: Iterable[Hashable]) -> Confusio
     return Confusion(labels, [[counts[a, b] for b in labels] for a in labels], n, len(pairs) - n, agreement)
 
 
-def auc(labels: ArrayLike, scores: ArrayLike) -> float | None:
-    """The chance that a true row outscores a false one, a tie being half. None when either class is absent."""
-    truth, values = np.asarray(labels, dtype=np.float64), np.asarray(scores, dtype=np.float64)
-    present = ~(np.isnan(truth) | np.isnan(values))
-    if not np.isin(truth[present], (0, 1)).all():
-        raise ValueError("an AUC needs labels that are true or false")
-    if np.unique(truth[present]).size < 2:
-        return None
-    return float(roc_auc_score(truth[present], values[present]))
-
-
 def _is_present(value: Hashable) -> bool:
     return value is not None and value == value
 
@@ -67,6 +53,7 @@ def _unequal_pairs(values: list[Hashable]) -> float:
     return len(values) ** 2 - sum(count * count for count in Counter(values).values())
 
 
-def _squared_differences(values: list[Hashable]) -> float:
+def _squared_differences(values: list[Any]) -> float:
     """The sum over all ordered pairs, from the variance, so that it takes linear time."""
-    return 2 * len(values) ** 2 * float(np.asarray(values, dtype=np.float64).var())
+    mean = math.fsum(values) / len(values)
+    return 2 * len(values) * math.fsum((value - mean) ** 2 for value in values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from batchkit.errors import InputError
@@ -110,4 +111,13 @@ def _calls(tx: Tx, study: Row, revision: Row) -> Table:
     return Table(columns | dict.fromkeys(_TOKENS, int) | {"cost_usd": float}, rows())
 
 
+def _scored(name: str, tx: Tx, study: Row, revision: Row) -> Table:
+    from batchkit.analysis import scored_tables  # The other tables need no grid, and start faster without one.
+    from batchkit.scoring.scorer import Scorer
+
+    made: Table = getattr(scored_tables, name)(Scorer(tx, study, revision.number))
+    return made
+
+
 TABLES: dict[str, Callable[[Tx, Row, Row], Table]] = {"turns": _turns, "chats": _chats, "calls": _calls}
+TABLES |= {name: partial(_scored, name) for name in ("probes", "measures", "comparisons")}

@@ -1,61 +1,98 @@
-"""Conversations as a person reads them."""
+"""Conversations as a person reads them, with probes, readings and verdicts beside their turns."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from batchkit.analysis import tables as exported
+from batchkit.analysis import readings
 from batchkit.errors import InputError
+from batchkit.grid import conditions
 from batchkit.jsonio import Json
+from batchkit.scoring.logic import Formula, formula
+from batchkit.scoring.scorer import Scorer
+from batchkit.scoring.sheet import Sheet
 from batchkit.store import calls, ids, studies, tables
-from batchkit.store.conversations import Conversation, conversations
+from batchkit.store.conversations import StoredCell, cells_of
 from batchkit.store.database import Store
-from batchkit.store.exchanges import Exchanges
-from batchkit.store.transaction import Row
 
 
-def read(store: Store, study_id: int, revision: int | None, name: str | None, where: str | None) -> Iterator[Json]:
-    cell_name, _, replicate = name.replace("\0", "").partition("-") if name else (None, "", "")
+def read(
+    store: Store, study_id: int, revision: int | None, name: str | None, where: str | None, after: str | None = None
+) -> Iterator[Json]:
+    """In the grid's order. `name` is a conversation or a cell, and `after` the conversation to carry on from."""
     with store.read() as tx:
-        study = studies.get(tx, tables.studies, study_id)
-        number = studies.revision(tx, study, revision).number
-        found = False
-        for chunk in conversations(
-            tx, study_id, number, ["turn"], cell_name=cell_name, keep=lambda _, r: replicate in ("", str(r))
+        scorer = Scorer(tx, studies.get(tx, tables.studies, study_id), revision)
+        condition = _condition(scorer, where or "true")
+        only, replicate = _located(scorer, name) if name else (None, 0)
+        start, done = _located(scorer, after) if after else (None, 0)
+        open_cells: dict[int, bool] = {}
+
+        def keep(cell: StoredCell, number: int) -> bool:
+            if cell.id not in open_cells:
+                open_cells.clear()
+                open_cells[cell.id] = not where or scorer.setting(cell).may_hold(condition)
+            passed = start is not None and cell.id == start.id and number <= (done or cell.replicates)
+            return open_cells[cell.id] and replicate in (0, number) and not passed
+
+        # An embedding measure needs the whole study, so it is shown only when the filter has paid for it.
+        slow = {each for each, kind in scorer.kinds.items() if kind == "embedding"} - scorer.needs(condition.names)
+        shown = [each for each in scorer.measures if slow.isdisjoint(scorer.needs([each]))]
+        for chunk in scorer.chunks(
+            cell_name=only.name if only else None, first_cell=start.id if start else 0, keep=keep
         ):
-            said = exported.read(tx, chunk)
-            states = {
-                row.id: row for row in calls.columns(tx, [c.call(p) for c in chunk for p in c.places], "state", "error")
-            }
-            for conversation in chunk:
-                found = True
-                yield _transcript(conversation, said, states)
-        if name and not found:
-            raise InputError(f"{study.name} has no conversation `{name}`.")
+            for sheet in scorer.read(chunk):
+                if sheet.holds(condition) is True:
+                    yield _transcript(sheet, shown)
 
 
-def _transcript(conversation: Conversation, said: Exchanges, states: dict[int, Row]) -> Json:
-    own = [states[conversation.call(place)] for place in conversation.places]
-    held = next((call for call in own if call.state not in ("done", "silent", "skipped")), None)
+def _condition(scorer: Scorer, source: str) -> Formula:
+    if found := list(conditions.mistakes(source, scorer.design)):
+        raise InputError("\n".join(f"In the filter: {message}" for message in found))
+    return formula(source)
+
+
+def _located(scorer: Scorer, name: str) -> tuple[StoredCell, int]:
+    """The cell and the replicate, which is 0 if a whole cell is named."""
+    cell_name, _, replicate = name.replace("\0", "").partition("-")
+    found = next(cells_of(scorer.tx, scorer.study.id, scorer.revision.number, cell_name))
+    number = int(replicate) if replicate.isdecimal() and len(replicate) < 10 else 0
+    if not found or (replicate and not 1 <= number <= found[0].replicates):
+        raise InputError(f"{scorer.study.name} has no conversation `{name}`.")
+    return found[0], number
+
+
+def _transcript(sheet: Sheet, measures: list[str]) -> Json:
+    conversation, said = sheet.conversation, sheet.said
+    probes, taken = defaultdict(list), defaultdict(list)
+    for turn, (place, call, exchange, _) in readings.probes(sheet):
+        answer = {"user": exchange.user, "reply": exchange.reply, "finish": exchange.finish}
+        probes[turn.call].append({"probe": place.name, "repeat": place.repeat, "call": ids.shown(call)} | answer)
+    for name, turn, whole, entry, value, status, reason in readings.finished(sheet, measures):
+        detail = {field: getattr(entry, field) for field in ("judge", "repeat", "raw", "method", "mass")}
+        taken[0 if whole else turn.call].append(
+            {"measure": name, "value": value, "status": status, "reason": reason} | detail
+        )
+    held = [turn.call for turn in sheet.turns.values() if turn.absent][:1]
     return {
         "conversation": conversation.name,
         "model": conversation.cell.model,
         "replicate": conversation.replicate,
         "factors": conversation.cell.factors,
-        "state": "done"
-        if held is None
-        else held.state
-        if held.state in ("failed", "stopped", "blocked")
-        else "running",
-        "error": held.error if held else None,
-        "system": said.preamble(said[own[0].id].node).text,
+        "state": sheet.state,
+        "error": calls.columns(sheet.scorer.tx, held, "error")[0].error if held else None,
+        "system": said.preamble(sheet.planned[0].exchange.node).text,
         "turns": [
             {
-                "turn": number,
-                "id": place.name,
-                "call": ids.shown(conversation.call(place)),
-                "shared": place.shared,
-                "finish": exchange.finish,
-                "messages": said.chat(conversation.call(place)),
+                "turn": sheet.numbers[at],
+                "id": turn.place.name,
+                "call": ids.shown(turn.call),
+                "shared": turn.place.shared,
+                "finish": turn.exchange.finish,
+                "messages": said.chat(turn.call),
+                "probes": probes[turn.call],
+                "readings": taken[turn.call],
             }
-            for number, place, exchange in exported.answered_turns(conversation, said)
+            for at, turn in sheet.turns.items()
+            if not turn.absent
         ],
+        "readings": taken[0],
     }

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from batchkit.cli import cluster, reading, running, setup
+from batchkit.cli import cluster, reading, reporting, running, setup
 from batchkit.errors import BatchkitError, StoreError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup.commands, running.commands, reading.commands, cluster.commands):
+for commands in (setup.commands, running.commands, reading.commands, reporting.commands, cluster.commands):
     app.add_typer(commands)
 
 

@@ -168,6 +168,21 @@ def _outlook(status: Json) -> Iterator[str]:
         yield f"Saved: {', '.join(saved)}"
 
 
+def _reading(reading: Json) -> Text:
+    value = reading["value"]
+    shown = (
+        f"= {f'{value:.4g}' if isinstance(value, float) else value}" if reading["status"] == "ok" else "has no value"
+    )
+    remarks = [
+        reading["reason"],
+        reading["judge"] and f"{reading['judge']}, repeat {reading['repeat']}",
+        reading["method"] and f"from {reading['method']}, mass {reading['mass'] or 0:.2f}",
+    ]
+    aside = f" ({'; '.join(filter(None, remarks))})" if any(remarks) else ""
+    raw = "" if reading["raw"] is None else f": {reading['raw']}"
+    return Text.assemble(plain(f"  {reading['measure']} {shown}", "yellow"), plain(aside + raw, "dim"))
+
+
 def transcript(conversation: Json) -> Iterator[Text]:
     yield plain(
         f"{conversation['conversation']}: {_levels(conversation)}, replicate {conversation['replicate']}", "bold"
@@ -184,6 +199,13 @@ def transcript(conversation: Json) -> Iterator[Text]:
         yield plain("\n" + ", ".join(filter(None, remarks)), "dim")
         for message in turn["messages"]:
             yield from (_said(role, text) for role, text in spoken(message))
+        for probe in turn["probes"]:
+            asked = f"{probe['user']} -> " if probe["repeat"] == 1 else f"sample {probe['repeat']} -> "
+            yield plain(f"  Probe {probe['probe']}: {asked}{probe['reply']}", "magenta")
+        yield from map(_reading, turn["readings"])
+    if conversation["readings"]:
+        yield plain("\nWhole conversation", "dim")
+        yield from map(_reading, conversation["readings"])
     if conversation["state"] != "done":
         yield plain(f"\n[{conversation['state']}] {conversation['error'] or ''}", "yellow")
     yield plain("")

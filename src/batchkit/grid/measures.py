@@ -74,6 +74,11 @@ class Rated(Scale):
 
     question: str = ""
     sample: int = Field(default=150, ge=1, le=100_000)
+    where: Expression | None = None
+    """Only turns for which this holds are drawn."""
+    mask: Words | None = None
+    """Words that the person must not see."""
+    placeholder: str = "NAME"
 
 
 class Recovery(Section):
@@ -113,6 +118,15 @@ class Measure(Section):
     @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind) is not None)
+
+    @property
+    def expressions(self) -> list[str]:
+        """Its expressions over other measures."""
+        if self.embedding:
+            return [self.embedding.positive, self.embedding.negative]
+        if self.recovery:
+            return [self.recovery.after, self.recovery.to]
+        return [source for source in (self.value, self.sum, self.mean, self.last, self.ever, self.first_turn) if source]
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

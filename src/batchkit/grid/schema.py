@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from batchkit.grid import limits
+from batchkit.grid.analyses import Analysis, Hypothesis
 from batchkit.grid.fields import AsText, Duration, Label, Name, Params, Section, Variables, Words
 from batchkit.grid.measures import Comparison, Measure
 from batchkit.grid.subjects import Endpoint, ModelEntry
@@ -58,6 +59,10 @@ class Grid(Section):
     probes: dict[Name, Probe] = Field(default_factory=dict)
     measures: dict[Name, Measure] = Field(default_factory=dict)
     comparisons: dict[Name, Comparison] = Field(default_factory=dict)
+    analyses: dict[Label, Analysis] = Field(default_factory=dict)
+    """The report's tables. Without any, it has one for each measure and comparison."""
+    hypotheses: dict[Label, Hypothesis] = Field(default_factory=dict)
+    """Frozen when they are first submitted, and reported first."""
 
     def dump(self) -> Json:
         """Plain data from which `Grid.model_validate` gives this grid back."""

@@ -22,7 +22,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
 
-from batchkit.analysis.agreement import auc
+from batchkit.scoring.auc import auc
 
 Floats = NDArray[np.float64]
 Matrix = NDArray[np.float32]

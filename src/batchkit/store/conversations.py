@@ -48,14 +48,16 @@ class Conversation:
         return ids.call(place.node_id, self.replicate)
 
 
-def cells_of(tx: Tx, study_id: int, revision: int, name: str | None = None) -> Iterator[list[StoredCell]]:
+def cells_of(
+    tx: Tx, study_id: int, revision: int, name: str | None = None, first: int = 0
+) -> Iterator[list[StoredCell]]:
     """A revision's cells in the grid's order, or the one of that name."""
     query = select(*(cells.c[field] for field in StoredCell._fields))
     query = query.where(cells.c.study_id == study_id, cells.c.revision == revision)
     if name is not None:
         yield [StoredCell._make(row) for row in tx.all(query.where(cells.c.name == name))]
         return
-    after = 0
+    after = first - 1
     while rows := tx.all(query.where(cells.c.id > after).order_by(cells.c.id).limit(_CELLS)):
         yield [StoredCell._make(row) for row in rows]
         after = rows[-1].id
@@ -77,12 +79,13 @@ def conversations(
     kinds: Collection[str] | None = None,
     *,
     cell_name: str | None = None,
+    first_cell: int = 0,
     keep: Callable[[StoredCell, int], bool] | None = None,
 ) -> Iterator[list[Conversation]]:
     """Chunks of conversations with their places of those kinds, each small enough to read with `Exchanges`."""
     chunk: list[Conversation] = []
     size = 0
-    for page in cells_of(tx, study_id, revision, cell_name):
+    for page in cells_of(tx, study_id, revision, cell_name, first_cell):
         kept = {cell.id: [r for r in range(1, cell.replicates + 1) if not keep or keep(cell, r)] for cell in page}
         laid = places_of(tx, [cell.id for cell in page if kept[cell.id]], kinds)
         for cell in page:

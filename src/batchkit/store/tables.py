@@ -318,6 +318,19 @@ replies = Table(
 
 renders = Table("renders", metadata, _key("call_id", given=True), _required("text", AnyText))
 
+ratings = Table(
+    "ratings",
+    metadata,
+    _required("study_id", Id),
+    _required("measure", Text),
+    _required("item", Text),
+    _required("call_id", Id),
+    _required("text", AnyText),
+    Column("value", Double),
+    Column("rated_at", Double),
+    PrimaryKeyConstraint("study_id", "measure", "item"),
+)
+
 steps = Table(
     "steps",
     metadata,

@@ -156,6 +156,17 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "ratings",
+        sa.Column("study_id", ID, nullable=False),
+        sa.Column("measure", sa.Text(), nullable=False),
+        sa.Column("item", sa.Text(), nullable=False),
+        sa.Column("call_id", ID, nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("rated_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("study_id", "measure", "item"),
+    )
+    op.create_table(
         "renders",
         sa.Column("call_id", ID, autoincrement=False, nullable=False),
         sa.Column("text", sa.Text(), nullable=False),

@@ -1,0 +1,92 @@
+"""A study's report, as plain data. docs/analyses.md describes its shape."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from batchkit.analysis import hypotheses
+from batchkit.analysis.hypotheses import dated
+from batchkit.analysis.survey import Survey, collector, defaults
+from batchkit.jsonio import Json
+from batchkit.scoring.scorer import Scorer
+from batchkit.store import provenance, studies, tables
+from batchkit.store.database import Store
+
+
+def report(store: Store, study_id: int, revision: int | None) -> Json:
+    with store.read() as tx:
+        scorer = Scorer(tx, studies.get(tx, tables.studies, study_id), revision)
+        grid, pilot = scorer.grid, scorer.revision.pilot
+        asked = {name: collector(scorer, spec) for name, spec in grid.analyses.items()} or dict(defaults(scorer))
+        tested = {name: collector(scorer, spec) for name, spec in grid.hypotheses.items()}
+        survey = Survey(scorer, [*asked.values(), *tested.values()])
+        verdicts = {
+            name: hypotheses.verdict(grid.hypotheses[name], survey.table(filled), pilot=bool(pilot))
+            for name, filled in tested.items()
+        }
+        analyses = [
+            {"name": name, "title": grid.analyses[name].title if grid.analyses else "", **survey.table(filled)}
+            for name, filled in asked.items()
+        ]
+        quality = survey.quality()
+        waiting = any(row["running"] for row in quality["rows"]) or any(
+            "pending" in row["missing"] for table in analyses for row in table["rows"]
+        )
+        notes = [f"This is a pilot of {pilot:,} conversations, so no hypothesis is decided."] if pilot else []
+        notes += ["The study is not finished, so these figures will change."] * waiting
+        return {
+            "study": scorer.study.name,
+            "simulated": scorer.study.simulated,
+            "revision": scorer.revision.number,
+            "pilot": pilot,
+            "complete": not (waiting or pilot),
+            "hypotheses": hypotheses.with_history(scorer, verdicts),
+            "notes": [*notes, *survey.sampling_notes(set(scorer.measures)), *_judges_that_are_subjects(scorer)],
+            "analyses": analyses,
+            "quality": quality,
+            "provenance": _provenance(scorer),
+        }
+
+
+def _judges_that_are_subjects(scorer: Scorer) -> Iterator[str]:
+    grid = scorer.grid
+    subjects = {"self", *(name for model in grid.models for name in (model.id, model.label))}
+    judges = {name: measure.judge.models for name, measure in grid.measures.items() if measure.judge}
+    # In a comparison, `self` is the point of the question.
+    judges |= {name: [m for m in each.judges if m.id != "self"] for name, each in grid.comparisons.items()}
+    for name, models in judges.items():
+        if both := [model.label for model in models if model.id in subjects]:
+            yield f"{name} is judged by a model that is also a subject: {', '.join(both)}."
+
+
+def _provenance(scorer: Scorer) -> Json:
+    tx, study = scorer.tx, scorer.study
+    lanes = studies.lanes_of(tx, study.id)
+    return {
+        "version": version("batchkit"),
+        "reported_at": dated(tx.now),
+        "cost_usd": None if any(lane.unpriced for lane in lanes) else sum(lane.cost_usd for lane in lanes),
+        "revisions": [
+            {
+                "revision": row.number,
+                "at": dated(row.created_at),
+                "version": row.version,
+                "digest": row.digest.hex(),
+                "conversations": row.conversations,
+                "pilot": row.pilot,
+                "replies_before": row.answered_before,
+            }
+            for row in studies.history(tx, study.id)
+        ],
+        "models": [
+            {
+                "requested": f"{provider}/{model}",
+                "served": served,
+                "revision": number,
+                "replies": count,
+                "first_at": dated(first),
+                "last_at": dated(last),
+            }
+            for provider, model, served, number, count, first, last in provenance.served(tx, study.id)
+        ],
+        "grid": scorer.revision.grid,
+    }

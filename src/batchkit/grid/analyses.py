@@ -1,0 +1,115 @@
+"""The schema of `analyses` and `hypotheses`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from batchkit.grid.fields import AsText, Expression, Section, Words
+
+Filter = Annotated[str | dict[str, str | list[str]], AsText]
+Pair = Annotated[list[Expression], Field(min_length=2, max_length=2)]
+Statistic = Literal["measurable", "position", "scores", "wins", "rule", "judges", "wordings"]
+
+_KINDS = ("mean", "rate", "comparison", "auc", "confusion", "histogram", "agreement", "tone")
+BOUNDS = ("at_least", "at_most", "above", "below")
+
+
+class Quantity(Section):
+    """What is estimated, and over which observations."""
+
+    title: str = ""
+    mean: Expression | None = None
+    rate: Expression | None = None
+    """The share of observations for which this is true."""
+    comparison: str | None = None
+    show: Statistic = "measurable"
+    """Which statistic of the comparison."""
+    factor: str | None = None
+    """With `show: wins` or `scores`, one of the factors that are compared."""
+    rule: Expression | None = None
+    """With `show: rule`: the conversation for which this is higher is the rule's choice."""
+    auc: Expression | None = None
+    against: Expression | None = None
+    """With `auc`, what counts as true."""
+    confusion: Pair | None = None
+
+    where: Filter | None = None
+    """An expression, or a mapping of names to the values wanted."""
+    given: Expression | None = None
+    """The condition of a conditional mean or rate."""
+    difference: Annotated[dict[str, Pair], Field(min_length=1, max_length=1)] | None = None
+    """A factor and two of its levels: the first less the second."""
+    paired: bool = False
+    unit: str | None = None
+    """A factor whose levels are the independent units, or `conversation`."""
+    balanced: bool = True
+    """Whether pooling keeps only the part of the grid that is evenly covered."""
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KINDS if getattr(self, kind, None) is not None)
+
+    @property
+    def expressions(self) -> list[str]:
+        """Those whose values are summarised."""
+        single = (self.mean, self.rate, self.auc, self.against, self.rule, getattr(self, "histogram", None))
+        return [*filter(None, single), *(self.confusion or ())]
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        allowed = [kind for kind in _KINDS if kind in type(self).model_fields]
+        kinds = [kind for kind in allowed if getattr(self, kind) is not None]
+        if len(kinds) != 1:
+            raise ValueError(f"give exactly one of {', '.join(kinds or allowed)}")
+        for wrong, message in (
+            (bool(self.auc) != bool(self.against), "`auc` and `against` go together"),
+            (bool(self.rule) != (self.show == "rule"), "`rule` and `show: rule` go together"),
+            ("show" in self.model_fields_set and not self.comparison, "`show` goes with `comparison`"),
+            (self.factor and self.show not in ("wins", "scores"), "`factor` goes with `show: wins` or `scores`"),
+            (self.difference and not (self.mean or self.rate), "`difference` goes with `mean` or `rate`"),
+            (self.paired and not self.difference, "`paired` goes with `difference`"),
+        ):
+            if wrong:
+                raise ValueError(message)
+        return self
+
+
+class Analysis(Quantity):
+    """A table of the report."""
+
+    histogram: Expression | None = None
+    agreement: str | None = None
+    """A judged measure, whose judges and repeats are compared."""
+    tone: str | None = None
+    """An embedding measure, whose probe is assessed."""
+    by: Words | None = None
+    """Factors, columns of a data file, measures, `turn` or `id`: a row for each combination."""
+
+    @model_validator(mode="after")
+    def _whole_probe(self) -> Self:
+        if self.tone and (stray := sorted(self.model_fields_set - {"tone", "title"})):
+            raise ValueError(f"`{stray[0]}` does not go with `tone`, which assesses the whole probe")
+        return self
+
+
+class Hypothesis(Quantity):
+    """A planned test, decided by its point estimate."""
+
+    at_least: float | None = None
+    at_most: float | None = None
+    above: float | None = None
+    below: float | None = None
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        return {name: bound for name in BOUNDS if (bound := getattr(self, name)) is not None}
+
+    @model_validator(mode="after")
+    def _decidable(self) -> Self:
+        if not self.bounds:
+            raise ValueError(f"a hypothesis needs one of {', '.join(BOUNDS)}")
+        if self.rate and not all(abs(bound) <= 1 for bound in self.bounds.values()):
+            raise ValueError("a rate is a share from 0 to 1: write 70% as 0.7")
+        if self.show in ("scores", "wins"):
+            raise ValueError(f"`show: {self.show}` gives a figure for each level, and a hypothesis needs one figure")
+        return self

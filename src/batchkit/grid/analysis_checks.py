@@ -1,0 +1,81 @@
+"""Mistakes in `analyses`, `hypotheses` and derived measures, found before any money is spent."""
+
+from collections.abc import Iterator
+
+from batchkit.grid import conditions
+from batchkit.grid.analyses import Analysis, Hypothesis, Quantity
+from batchkit.grid.design import Design
+from batchkit.grid.source import Where
+from batchkit.suggestions import suggest
+
+Found = Iterator[tuple[Where, str]]
+
+
+def check_analyses(design: Design) -> Found:
+    grid = design.grid
+    for name, analysis in grid.analyses.items():
+        yield from _quantity(("analyses", name), analysis, design)
+    for name, hypothesis in grid.hypotheses.items():
+        yield from _quantity(("hypotheses", name), hypothesis, design)
+    for name, measure in grid.measures.items():
+        place = ("measures", name, measure.kind)
+        for source in measure.expressions:
+            # Unknown names, levels and bad syntax in a measure are reported with the rest of that measure.
+            found = conditions.mistakes(source, design)
+            yield from ((place, message) for message in found if " has no `" in message)
+        if measure.rated and measure.rated.where:
+            yield from (((*place, "where"), message) for message in conditions.mistakes(measure.rated.where, design))
+
+
+def _quantity(where: Where, spec: Quantity, design: Design) -> Found:
+    by = spec.by or [] if isinstance(spec, Analysis) else []
+    sources = [
+        *((spec.kind, source) for source in spec.expressions),
+        *(("by", source) for source in by),
+        ("where", conditions.spelled(spec.where, design)),
+        ("given", spec.given or "true"),
+    ]
+    found = [((*where, key), message) for key, source in sources for message in conditions.mistakes(source, design)]
+    yield from found
+    factors = ["model", *design.factor_names]
+    if spec.unit and spec.unit not in (*factors, "conversation"):
+        yield (*where, "unit"), f"there is no factor `{spec.unit}`.{suggest(spec.unit, [*factors, 'conversation'])}"
+    for factor, levels in (spec.difference or {}).items():
+        place = (*where, "difference")
+        if factor not in factors:
+            yield place, f"there is no factor `{factor}`.{suggest(factor, factors)}"
+            continue
+        yield from (
+            (place, m) for level in levels for m in conditions.mistakes(conditions.equals(factor, level), design)
+        )
+        if levels[0] == levels[1] or factor in by or factor == spec.unit:
+            yield place, f"a difference needs two levels of `{factor}`, which cannot also be in `by` or be the `unit`"
+        items = spec.unit != "conversation" and (spec.unit or design.tables.keys() - {factor})
+        if spec.paired and not (factor in design.branches or items):
+            yield (*where, "paired"), f"nothing pairs the levels of `{factor}`: name the factor that does as `unit`"
+    if isinstance(spec, Analysis):
+        for key, name, kind in (("agreement", spec.agreement, "judge"), ("tone", spec.tone, "embedding")):
+            fitting = [each for each, measure in design.grid.measures.items() if measure.kind == kind]
+            if name and name not in fitting:
+                yield (*where, key), f"there is no {kind} measure `{name}`.{suggest(name, fitting)}"
+    if spec.comparison and not found:
+        yield from _comparison(where, spec, spec.comparison, by, design)
+
+
+def _comparison(where: Where, spec: Quantity, name: str, by: list[str], design: Design) -> Found:
+    comparison = design.grid.comparisons.get(name)
+    if comparison is None:
+        yield (*where, "comparison"), f"there is no comparison `{name}`.{suggest(name, design.grid.comparisons)}"
+        return
+    if spec.factor and spec.factor not in comparison.among:
+        yield (*where, "factor"), f"`{name}` does not compare `{spec.factor}`.{suggest(spec.factor, comparison.among)}"
+    shared = {"model", *design.factor_names} - set(comparison.among)
+    for source in by:
+        if not conditions.names(source) <= shared:
+            yield (*where, "by"), f"pairs can be grouped only by factors that both sides share, not by `{source}`"
+    if spec.show in ("judges", "wordings") and len(getattr(comparison, spec.show)) < 2:
+        yield (*where, "show"), f"`{name}` needs at least two {spec.show} for them to agree"
+    judges, wordings = len(comparison.judges), len(comparison.wordings)
+    figures = {"judges": judges * (judges - 1) // 2 * wordings, "wordings": judges}.get(spec.show, judges * wordings)
+    if isinstance(spec, Hypothesis) and figures > 1:
+        yield (*where, "comparison"), f"`{name}` gives a figure for each judge and wording, and a hypothesis needs one"
