@@ -1,5 +1,7 @@
 """Batches that go missing. The other provider faults need only one database, and are in tests/providers."""
 
+from dataclasses import replace
+
 import pytest
 
 from batchkit.simulator import Every, Faults
@@ -27,6 +29,7 @@ def stranded(lab, mishap):
     study = lab.submit(ladder(MODELS, turns=1))
     lab.drive(until=lambda: len(lab.sim.batches) == 4)
     mishap()
+    lab.engine.settings = replace(lab.settings, poll_seconds=1)  # Fewer polls until its patience ends.
     lab.drive()
     report = study.status()
     assert (report["state"], len(report["batches"]), len(lab.sim.batches)) == ("paused", 4, 4)

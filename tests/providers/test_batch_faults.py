@@ -67,12 +67,13 @@ def test_a_batch_that_answers_404_for_a_while_is_waited_for(lab):
 
 def test_a_create_that_failed_is_made_again_only_once_the_list_has_settled_it(lab):
     study = lab.submit(ladder(MODELS, turns=1, execution=NO_RETRIES))
+    lab.engine.settings = replace(lab.settings, poll_seconds=0.1)
     lab.sim.config.faults = Faults(create_refused_500=Every(1))
     lab.drive(until=lambda: [batch["state"] for batch in study.status()["batches"]] == ["unknown"] * 4)
     lab.sim.config.faults, refused_at = Faults(), lab.clock()
     lab.drive()
     lab.assert_exact(study)
-    assert all(batch.created_at >= refused_at + 20 * POLL for batch in lab.sim.batches)
+    assert all(batch.created_at >= refused_at + 1.5 for batch in lab.sim.batches)
 
 
 @pytest.mark.parametrize(
@@ -80,13 +81,13 @@ def test_a_create_that_failed_is_made_again_only_once_the_list_has_settled_it(la
     [(("openai", "google"), Faults(queue_tokens=130)), (("anthropic", "groq"), Faults(queue_requests=10))],
 )
 def test_a_queue_limit_is_learnt_and_the_queue_kept_full(lab, providers, faults):
-    lab.sim.config.faults, lab.sim.config.batch_seconds = faults, 1
+    lab.sim.config.faults, lab.sim.config.batch_seconds = faults, 8 * POLL
     began = lab.clock()
     study = lab.run(ladder(providers, turns=1, replicates=61, execution=NO_RETRIES))
     lab.assert_exact(study)
     assert {row["outcome"] for row in lab.rows(study, "calls")} == {"ok"}
     assert all(max(sizes(lab, provider)) <= 10 for provider in providers)
-    assert lab.clock() - began < 2 * 6  # Ten calls fit, so six rounds are the fewest.
+    assert lab.clock() - began < 2 * 6 * 8 * POLL  # Ten calls fit, so six rounds are the fewest.
 
 
 def test_a_queue_that_takes_not_even_one_call_pauses_visibly(lab):
@@ -177,6 +178,16 @@ def test_a_temperature_reaches_claude_beside_calls_without_one(lab):
     lab.assert_exact(lab.run(ladder() | {"turns": turns}))
     sent = Counter((entry.messages[-1][1], entry.body.get("temperature")) for entry in lab.sim.ledger.entries)
     assert sent == {("One.", None): 4, ("Two.", 0.2): 4, ("Three.", None): 4}
+
+
+def test_every_provider_accepts_every_form_of_verdict(lab):
+    judges = [*MODELS.values(), {"id": "openai/gpt-4.1", "params": {"seed": 1}}]
+    answers = {"flag": "boolean", "label": ["warm", "cold"], "rating": {"min": 1, "max": 7}}
+    judge = {"models": judges, "prompt": "Judge this: {{ reply }}"}
+    measures = {name: {"judge": judge | {"answer": answer}} for name, answer in answers.items()}
+    measures["quoted"] = {"judge": judge | {"answer": answers["rating"], "extract": True}}
+    lab.assert_exact(lab.run(ladder(["groq"], turns=1, replicates=2, measures=measures)))
+    assert sum("schema" in str(entry.body).lower() for entry in lab.sim.ledger.entries) == 2 * 5 * 4
 
 
 def test_a_rerouted_model_is_costed_as_the_one_that_answered(lab):

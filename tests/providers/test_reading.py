@@ -74,6 +74,13 @@ def test_responses_replays_only_what_openai_takes_back():
     assert read("responses", output=[message, message]).text == "Tea\n\nTea"
 
 
+def test_blank_text_is_not_replayed_beside_a_signature():
+    signed = {"text": "Tea", "thoughtSignature": "c2ln"}
+    assert loads(read("generate", candidates=[{"content": {"parts": [signed, {"text": ""}]}}]).native) == [signed]
+    blocks = BODIES["messages"]["content"]
+    assert loads(read("messages", content=[{"type": "text", "text": "\n"}, *blocks]).native) == blocks
+
+
 @pytest.mark.parametrize(("category", "billed"), [("cyber", False), ("bio", True)])
 def test_a_refusal_before_any_output_is_billed_by_its_category(category, billed):
     reply = read("messages", content=[], stop_reason="refusal", stop_details={"category": category})

@@ -1,7 +1,6 @@
 """Reading an ended batch: every call that it was sent gets exactly one outcome, matched by id."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
@@ -26,11 +25,14 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 def outcomes(job: Job, batch: Row, file: IO[bytes]) -> Iterator[tuple[Ticket, Reply | Failure, bytes]]:
     """A line that cannot be read, or is not this batch's, harms nothing else."""
+    label, study_id = batch.label, batch.study_id
     for raw in file:
-        with suppress(*_MALFORMED):
+        try:
             custom_id, outcome = job.client.outcome(loads(raw))
-            if ticket := intents.ticket(custom_id, batch.label, batch.study_id):
-                yield ticket, outcome, raw.rstrip()
+        except _MALFORMED:
+            continue
+        if ticket := intents.ticket(custom_id, label, study_id):
+            yield ticket, outcome, raw.rstrip()
 
 
 def collect(job: Job, batch: Row, remote: Remote) -> None:
@@ -58,23 +60,26 @@ def _read(job: Job, batch: Row, file: IO[bytes]) -> tuple[dict[int, Loss], int, 
     losses: dict[int, Loss] = {}
     answered: set[int] = set()
     lines = outcomes(job, batch, file)
-    while True:
-        job.carry_on()
+
+    def record_some() -> bool:
         answers, size = [], 0
-        with job.engine.turn:
-            for ticket, outcome, raw in lines:
-                if isinstance(outcome, Failure):
-                    losses[ticket.call_id] = Loss(job.client.scrubbed(outcome), job.client.without_key(raw))
-                    continue
-                answers.append(Answer(batch.id, "batch", *ticket, outcome, raw))
-                size += len(raw)
-                if len(answers) == _CHUNK_LINES or size > _CHUNK_BYTES:
-                    break
-            if not answers:
-                return losses, len(answered), len(answered | losses.keys())
+        for ticket, outcome, raw in lines:
+            if isinstance(outcome, Failure):
+                losses[ticket.call_id] = Loss(job.client.scrubbed(outcome), job.client.without_key(raw))
+                continue
+            answers.append(Answer(batch.id, "batch", *ticket, outcome, raw))
+            size += len(raw)
+            if len(answers) == _CHUNK_LINES or size > _CHUNK_BYTES:
+                break
+        if answers:
             with job.store.write(job.study.id) as tx:
                 recording.record(tx, job.lane.id, answers)
-        answered.update(answer.call_id for answer in answers)
+            answered.update(answer.call_id for answer in answers)
+        return bool(answers)
+
+    while job.engine.bulk(record_some):
+        job.carry_on()
+    return losses, len(answered), len(answered | losses.keys())
 
 
 def _strays(batch: Row, file: IO[bytes]) -> dict[int, Loss]:

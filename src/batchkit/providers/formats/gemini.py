@@ -83,7 +83,8 @@ def read(body: Json) -> Reply | Failure:
     reason = candidate.get("finishReason")
     if reason == "PUP_LIMITED_DISABLED":
         return Failure("key", "Google has restricted this account (PUP_LIMITED_DISABLED).")
-    parts = (candidate.get("content") or {}).get("parts") or []
+    # Gemini produces empty text parts, and rejects them when they come back without a signature.
+    parts = [part for part in (candidate.get("content") or {}).get("parts") or () if part != {"text": ""}]
     calls = [part["functionCall"] for part in parts if "functionCall" in part]
     counts = body.get("usageMetadata")
     return Reply(
