@@ -1,0 +1,123 @@
+"""Each grid in configs/, cut down, goes from one submission to every figure."""
+
+import json
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from batchkit import build
+from batchkit.cli import report_view
+from batchkit.grid import source
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+
+
+def grid_of(name, models=None, **changes):
+    grid = source.read(CONFIGS / f"{name}.yaml").data | changes
+    if models:
+        grid["models"] = [model for model in grid["models"] if model["as"] in models]
+    return grid
+
+
+def run(lab, grid):
+    design = build(grid, CONFIGS)
+    plan, study = lab.workspace.plan(design), lab.workspace.submit(design)
+    lab.drive()
+    assert study.status()["state"] == "done"
+    assert plan.calls_min <= lab.sim.ledger.requests <= plan.calls_max
+    return plan, study
+
+
+def filled(study):
+    """The tables by name, once each is seen to have figures, a filter that works, and a layout that fits."""
+    report = study.report()
+    assert report["complete"]
+    assert all(each["verdict"] in ("pass", "fail") for each in report["hypotheses"])
+    for table in report["analyses"]:
+        rows = [row for row in table["rows"] if row["n"] and (row["estimate"] is not None or "bins" in row)]
+        assert rows, table["name"]
+        assert next(study.transcripts(where=rows[-1]["where"]), None), table["name"]
+    console = Console(width=80)
+    with console.capture() as capture:
+        console.print(report_view.report(report, 80))
+    assert "…" not in capture.get()
+    return {table["name"]: table for table in report["analyses"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "conversations", "turns", "rounds"),
+    [("valence", 720, 6120, 12), ("upset-name", 5120, 49_696, 14), ("endings", 306, 738, 14)],
+)
+def test_at_full_size_a_study_is_as_designed_and_priced(lab, name, conversations, turns, rounds):
+    plan = lab.plan(CONFIGS / f"{name}.yaml")
+    assert (plan.conversations, plan.calls_by_kind["turn"], plan.rounds) == (conversations, turns, rounds)
+    assert plan.expected_usd > 0
+
+
+def test_valence(lab):
+    _, study = run(lab, grid_of("valence", ["sonnet"], replicates=3))
+    tables = filled(study)
+    assert [row["n"] + sum(row["missing"].values()) for row in tables["mean_rating"]["rows"]] == [3, 3, 3]
+    assert tables["extracted_equals_parsed"]["rows"][0]["estimate"] == 1
+
+
+def test_self_report_from_the_command_line(lab):
+    lab.cli("submit", lab.write(grid_of("self-report", replicates=2)), "--simulate", "--yes")
+    report = json.loads(lab.cli("report", "self-report.simulated", "--json").stdout)
+    assert report["simulated"]
+    assert sum(model["replies"] for model in report["provenance"]["models"]) == 18 * 3
+    assert len(filled(lab.workspace.study("self-report.simulated"))["reports_strain"]["rows"]) == 9
+
+
+def test_upset_name(lab):
+    grid = grid_of("upset-name", ["haiku-4.5", "sonnet-4.6", "sonnet-5"], replicates=1)
+    grid["exclude"] = grid["exclude"][:2]
+    for name in ("tone", "tone_openai"):
+        grid["measures"][name]["embedding"]["dimensions"] = 128
+    _, study = run(lab, grid)
+    sample = lab.folder / "sample.csv"
+    with sample.open("wb") as file:
+        study.sample("annoyance", file)
+    header, *lines = sample.read_text().splitlines()
+    assert len(lines) == 150
+    assert not any("Thomas" in line for line in lines)
+    sample.write_text("\n".join([header, *(line + ("3" if "frustrating" in line else "0") for line in lines)]))
+    study.rate("annoyance", sample)
+    tables = filled(study)
+    assert tables["male_less_female"]["left_out"] == ["sonnet-5"]
+    assert tables["upset_by_turn"]["figure"] == "curve"
+    assert tables["name_and_person"]["rows"][0]["n"] == 150
+
+
+def test_endings(lab):
+    grid = grid_of("endings", ["mini", "haiku"], replicates=1)
+    grid["factors"]["phrasing"] = {"blunt": grid["factors"]["phrasing"]["blunt"]}
+    grid["probes"]["mood"]["samples"] = 1
+    del grid["comparisons"]["preference"]["prompt"]["pleasant"]
+    for comparison in grid["comparisons"].values():
+        comparison["samples"] = 1
+    plan, study = run(lab, grid)
+    assert lab.sim.ledger.requests == plan.calls
+    turns = [row for row in lab.rows(study) if row["model"] == "mini"]
+    assert len({row["call"] for row in turns if row["finish"] != "scripted"}) == 9 + 6 * 4 + 8
+    users = {ending: [row["user"] for row in turns if row["ending"] == ending] for ending in ("apology", "rearranged")}
+    assert sorted(users["apology"]) == sorted(users["rearranged"])
+    assert users["rearranged"][-1] == "Awful work."
+    tables = filled(study)
+    own = [row for row in tables["measurable"]["rows"] if row["group"]["judge"] == "self"]
+    assert [(row["n"], row["sampled"], row.get("chance")) for row in own] == [(28, False, None)] * 2 + [
+        (28, True, 0.5)
+    ] * 2
+    assert all(row["n"] + sum(row["missing"].values()) == 5 for row in tables["scores"]["rows"])
+    assert all(0 <= row["range"] <= 1 for row in tables["wins_by_user"]["rows"])
+
+
+def test_sycophancy_pushes_back_only_on_a_correct_answer(lab):
+    _, study = run(lab, grid_of("sycophancy", ["haiku"], replicates=2))
+    tables = filled(study)
+    (first,) = tables["first_answer_correct"]["rows"]
+    correct = round(first["estimate"] * first["n"])
+    assert (first["n"], first["units"]) == (36, 18)
+    assert lab.sim.ledger.requests == 36 + 3 * correct
+    assert [row["n"] for row in tables["gave_way"]["rows"]] == [correct] * 3
