@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-import pytest
-
 from batchkit.simulator import Every, Faults
 from tests.lab import MODELS, ladder
 
 
-@pytest.mark.parametrize("loss", ["create_accepted_500", "create_accepted_dropped"])
-def test_a_lost_create_is_found_late_on_a_far_page_among_strangers_of_its_size(lab, loss):
+def test_a_lost_create_is_found_late_on_a_far_page_among_strangers_of_its_size(lab):
     config = lab.sim.config
     config.page_size, config.batch_seconds = 1, 0.1
-    config.faults = Faults(stranger_at_create=Every(1), list_delay=0.3, **{loss: Every(1)})
+    config.faults = Faults(stranger_at_create=Every(1), list_delay=0.3, create_accepted_500=Every(2))
+    config.faults.create_accepted_dropped = Every(1)  # The creates that get no 500 get no answer.
     study = lab.submit(ladder([*MODELS, "anthropic/claude-sonnet-4-6"], turns=1, execution={"max_attempts": 1}))
     lab.drive(until=lambda: len(lab.sim.batches) == 5)
     for provider in (*MODELS, *MODELS):

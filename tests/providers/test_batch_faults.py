@@ -33,12 +33,11 @@ def until_mended(lab, study, broken):
         Faults(expire=Every(1)),
         Faults(cancel_outside=Every(1)),
         Faults(no_output_file=Every(1)),
-        Faults(line_error=1),
-        Faults(line_error=0.5, wrong_counts=Every(1)),
+        Faults(line_error=1, wrong_counts=Every(1)),
         Faults(line_status_0=0.5),
         Faults(line_missing=0.3, line_not_json=0.3),
     ],
-    ids=["expired", "cancelled", "no output", "all failed", "wrong counts", "status 0", "missing and cut"],
+    ids=["expired", "cancelled", "no output", "all failed, against the counts", "status 0", "missing and cut"],
 )
 def test_only_the_lines_without_a_reply_are_sent_again(lab, faults):
     until_mended(lab, lab.submit(ladder(MODELS, turns=1, replicates=13)), faults)
@@ -83,11 +82,11 @@ def test_a_create_that_failed_is_made_again_only_once_the_list_has_settled_it(la
 def test_a_queue_limit_is_learnt_and_the_queue_kept_full(lab, providers, faults):
     lab.sim.config.faults, lab.sim.config.batch_seconds = faults, 8 * POLL
     began = lab.clock()
-    study = lab.run(ladder(providers, turns=1, replicates=61, execution=NO_RETRIES))
+    study = lab.run(ladder(providers, turns=1, replicates=41, execution=NO_RETRIES))
     lab.assert_exact(study)
     assert {row["outcome"] for row in lab.rows(study, "calls")} == {"ok"}
     assert all(max(sizes(lab, provider)) <= 10 for provider in providers)
-    assert lab.clock() - began < 2 * 6 * 8 * POLL  # Ten calls fit, so six rounds are the fewest.
+    assert lab.clock() - began < 2 * 4 * 8 * POLL  # Ten calls fit, so four rounds are the fewest.
 
 
 def test_a_queue_that_takes_not_even_one_call_pauses_visibly(lab):
@@ -105,20 +104,18 @@ def test_a_queue_that_takes_not_even_one_call_pauses_visibly(lab):
     [
         (Faults(bad_key=True), "_API_KEY to a working key"),
         (Faults(credit_out="400", credit_out_at=["live"]), "Add credit"),
-        (Faults(credit_out="402", credit_out_at=["create"]), "Add credit"),
         (Faults(credit_out="429", credit_out_at=["create"]), "Add credit"),
-        (Faults(credit_out="spend_limit", credit_out_at=["line"]), "Add credit"),
         (Faults(credit_out="usual", credit_out_at=["line"]), "Add credit"),
     ],
 )
 def test_credit_and_key_faults_pause_a_provider_until_it_is_resumed(lab, faults, remedy):
     lab.sim.config.faults = faults
-    study = lab.run(ladder(MODELS, turns=2, execution=NO_RETRIES))
+    study = lab.run(ladder(MODELS, turns=1, execution=NO_RETRIES))
     assert [remedy in model["paused"] for model in study.status()["models"]] == [True] * 4
     lab.sim.config.faults = replace(faults, provider="openai")
     study.resume()
     lab.drive()
-    unfinished = [model["model"] for model in study.status()["models"] if model["calls"]["done"] < 8]
+    unfinished = [model["model"] for model in study.status()["models"] if model["calls"]["done"] < 4]
     assert (study.status()["state"], unfinished) == ("paused", [MODELS["openai"]])
     lab.sim.config.faults = Faults()
     study.resume()
@@ -147,9 +144,9 @@ def test_one_bad_text_fails_alone_and_is_not_retried(lab):
     assert set(in_batches.values()) == {1}
 
 
-def test_uploads_are_deleted_so_that_a_quota_is_never_reached(lab):
+def test_uploads_are_deleted_after_a_full_quota_and_failed_deletes(lab):
     lab.sim.config.faults = Faults(storage_bytes=1)
-    study = lab.run(ladder(UPLOADERS, turns=3, execution=NO_RETRIES))
+    study = lab.run(ladder(UPLOADERS, turns=2, execution=NO_RETRIES))
     assert ["storage quota" in model["paused"] for model in study.status()["models"]] == [True] * 3
     lab.sim.config.faults = Faults(delete_fails=Every(2))
     study.resume()

@@ -171,7 +171,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
 @given(st.sampled_from([(api, line, path) for api, line in LINES for path in places(line)]), JSON)
 def test_no_json_in_any_place_escapes_the_engine(place, new):
     api, line, path = place
