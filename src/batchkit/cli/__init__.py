@@ -23,6 +23,13 @@ for commands in (setup.commands, running.commands, reading.commands, reporting.c
 def main() -> None:
     gc.set_threshold(100_000, 20, 100)  # Bulk work makes millions of objects and hardly any cycles.
     try:
+        run()
+    finally:
+        gc.freeze()  # Spares the interpreter a last sweep over the SDKs' thousands of classes.
+
+
+def run() -> None:
+    try:
         app(prog_name="batchkit")
     except BatchkitError as error:
         from batchkit.cli.terminal import say
@@ -34,5 +41,3 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again as it exits.
         sys.exit(141)
-    finally:
-        gc.freeze()  # Spares the interpreter a last sweep over the SDKs' thousands of classes.

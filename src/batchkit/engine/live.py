@@ -9,6 +9,7 @@ from batchkit.engine import intents, packing, recording, setbacks
 from batchkit.engine.job import Abandoned, Job
 from batchkit.engine.packing import Packed
 from batchkit.engine.setbacks import Loss
+from batchkit.errors import StoreError
 from batchkit.jsonio import dumps, loads
 from batchkit.providers.failures import Failure, ProviderError
 from batchkit.providers.types import Reply, Tier
@@ -18,6 +19,7 @@ from batchkit.store.transaction import Tx
 
 CUT_OFF = Failure("connection", "The process ended during this live call, which may have been billed.")
 _SLICE_SECONDS = 120  # A step ends after this long, so that others get the worker.
+_LINGER_SECONDS = 0.04  # Replies that land together share a commit.
 _ENDLESS_429S = 12
 
 
@@ -110,7 +112,8 @@ def run(job: Job, tier: Tier, most: int) -> str | None:
                     flying |= {pool.submit(call, job, *intent) for intent in started or ()}
                 if not flying:
                     break
-                done, flying = wait(flying, return_when=FIRST_COMPLETED)
+                wait(flying, return_when=FIRST_COMPLETED)
+                done, flying = wait(flying, _LINGER_SECONDS)
                 results = [future.result() for future in done]
                 keep(job, results)
                 setback = [
@@ -125,7 +128,7 @@ def run(job: Job, tier: Tier, most: int) -> str | None:
                 streak += len(results)
                 if streak >= width and not failures:
                     width, streak = min(width + 1, most), 0
-        except Abandoned:
+        except (Abandoned, StoreError):
             _land(job, flying)
             raise
     with job.write() as tx:

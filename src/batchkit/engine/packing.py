@@ -1,6 +1,7 @@
 """Turning ready calls into requests. History is rebuilt here, so that the store holds each message once."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -11,13 +12,14 @@ from batchkit.grid.graph import BYTES_PER_TOKEN, MESSAGE_OVERHEAD, TOOL_OVERHEAD
 from batchkit.grid.templates import TemplateMistake
 from batchkit.jsonio import Json, dumps
 from batchkit.providers import formats, models, prices
-from batchkit.providers.types import Message, Request, Shape, Tier, ToolCall
+from batchkit.providers.types import Message, Request, Shape, Tier
 from batchkit.store import calls, ids, studies
 from batchkit.store.calls import Ready
 from batchkit.store.exchanges import TOOL_STEP, Exchanges, scripted_call
 from batchkit.store.transaction import Tx
 
-_CHUNK_TOKENS = 2_000_000
+_CHUNK_TOKENS = 1_000_000
+_message = partial(tuple.__new__, Message)  # Three times as quick as the constructor.
 
 
 class Packed(NamedTuple):
@@ -43,11 +45,15 @@ def pack(job: Job, picks: Sequence[Ready], tier: Tier) -> Iterator[list[Packed]]
     start, size = 0, 50
     while start < len(picks):
         job.carry_on()
-        with job.engine.turn, job.store.read() as tx:
-            chunk = _Packer(job, tx, picks[start : start + size], tier).packed()
+        chunk = job.engine.bulk(_packed, job, picks[start : start + size], tier)
         yield chunk
         start += size
-        size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 2_000)
+        size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 1_000)
+
+
+def _packed(job: Job, picks: Sequence[Ready], tier: Tier) -> list[Packed]:
+    with job.store.read() as tx:
+        return _Packer(job, tx, picks, tier).packed()
 
 
 class _Packer:
@@ -74,7 +80,7 @@ class _Packer:
         self.subjects = Exchanges(tx, subjects, history=any(map(rendering.needs_history, asking.values())))
         seeded = {ids.node_of(pick.id) for pick in picks if "seed" in self.shapes[pick.shape_id].params}
         self.keys = calls.keys(tx, seeded)
-        self._turns: dict[int, _Text] = {}
+        self._openings: dict[int, tuple[list[Message], int]] = {}
 
     def packed(self) -> list[Packed]:
         result = []
@@ -126,40 +132,42 @@ class _Packer:
         return _Text([Message("user", text)], size_of(text) + MESSAGE_OVERHEAD, 0)
 
     def _conversation(self, call_id: int) -> _Text:
+        """This loop runs once for each earlier turn of each call, which makes it the hottest in the engine."""
         messages: list[Message] = []
         ours = theirs = cached = 0
-        for earlier in self.said.line(call_id):
-            turn = self._turns.get(earlier) or self._turn(earlier, earlier == call_id)
-            messages += turn.messages
-            ours += turn.ours
-            theirs += turn.theirs
-            cached = turn.cached if turn.theirs else cached
+        replicate, answered, openings = ids.replicate_of(call_id), self.said.steps, self._openings
+        for first, node in self.said.path(ids.node_of(call_id)):
+            earlier = first + replicate
+            steps = answered.get(earlier, ())
+            if not steps and earlier != call_id:  # It was skipped.
+                continue
+            opening = openings.get(first) or self._opening(first, earlier)
+            messages += opening[0]
+            ours += opening[1]
+            for step in steps:
+                made = step.tool_calls if step.finish == TOOL_STEP else ()
+                native = step.native if node.shape_id in self.alike else None
+                messages.append(_message(("assistant", step.text, native, made, ())))
+                ours += MESSAGE_OVERHEAD
+                theirs += step.tokens
+                cached = step.cached if node.shape_id else cached
+                if made:
+                    results = tuple(self.said.tool_result(node, call) for call in made)
+                    messages.append(Message("tool", "", None, made, results))
+                    ours += sum(size_of(result) + MESSAGE_OVERHEAD for result in results)
         return _Text(messages, ours, theirs, cached)
 
-    def _turn(self, call_id: int, current: bool) -> _Text:
-        node, prompt, user, steps = self.said[call_id]
-        if not (steps or current):  # It was skipped.
-            return _Text([], 0, 0)
-        messages = [Message("user", user)]
-        ours, theirs = size_of(user) + MESSAGE_OVERHEAD, 0
-        made: tuple[ToolCall, ...]
-        results: tuple[str, ...]
+    def _opening(self, first: int, call_id: int) -> tuple[list[Message], int]:
+        """What comes before a turn's reply, and its size. It serves every replicate unless it quotes a reply."""
+        node, prompt, user, _ = self.said[call_id]
+        messages, size = [Message("user", user)], size_of(user) + MESSAGE_OVERHEAD
         if prompt.detail and (scripted := scripted_call(node, prompt)):
             made, results = scripted[:1], scripted[1:]
             messages += [Message("assistant", tool_calls=made), Message("tool", "", None, made, results)]
-            ours += len(dumps(prompt.detail["call"])) + 2 * MESSAGE_OVERHEAD
-        for step in steps:
-            native = step.native if node.shape_id in self.alike else None
-            made = step.tool_calls if step.finish == TOOL_STEP else ()
-            messages.append(Message("assistant", step.text, native, made))
-            ours += MESSAGE_OVERHEAD
-            theirs += step.tokens
-            if made:
-                results = tuple(self.said.tool_result(node, call) for call in made)
-                messages.append(Message("tool", "", None, made, results))
-                ours += sum(size_of(result) + MESSAGE_OVERHEAD for result in results)
-        self._turns[call_id] = _Text(messages, ours, theirs, steps[-1].cached if steps else 0)
-        return self._turns[call_id]
+            size += len(dumps(prompt.detail["call"])) + 2 * MESSAGE_OVERHEAD
+        if "user" not in prompt.detail:
+            self._openings[first] = messages, size
+        return messages, size
 
 
 def _own_caching(extra: Json) -> bool:

@@ -1,6 +1,6 @@
 """Recording replies. A reply, its cost and the readiness of the calls that need it commit together."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -125,8 +125,8 @@ class _Bill:
         self.served: str | None = lane.served_model
         self._prices: dict[tuple[Tier, str | None], Price | None] = {}
         self._lane: dict[str, float] = defaultdict(int)
-        self._shapes: dict[int | None, Counter[str]] = defaultdict(Counter)
-        self._batches: dict[int, Counter[str]] = defaultdict(Counter)
+        self._shapes: dict[int | None, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+        self._batches: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
         self._offered, self._hit = 0, 0.0
 
     def _price(self, tier: Tier, served: str | None) -> Price | None:

@@ -44,7 +44,7 @@ def usual_tier(endpoint: Json | None) -> Tier:
 
 
 def review(job: Job) -> Next:
-    with job.engine.turn, job.store.read() as tx:
+    with job.store.read() as tx:
         study = studies.get(tx, tables.studies, job.study.id)
         groups = calls.remaining(tx, study.id, by_replicate=study.budget_usd is not None)
         lanes = {lane.id: lane for lane in studies.lanes_of(tx, study.id)}

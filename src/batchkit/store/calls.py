@@ -50,8 +50,8 @@ _NODE = select(*(nodes.c[name] for name in StoredNode._fields))
 
 
 def nodes_by_id(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    rows = tx.all(_NODE.where(tx.among(nodes.c.id, node_ids))) if node_ids else ()
-    return {row[0]: StoredNode._make(row) for row in rows}
+    found = tx.tuples(StoredNode, _NODE.where(tx.among(nodes.c.id, node_ids))) if node_ids else ()
+    return {node[0]: node for node in found}
 
 
 def with_ancestors(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
@@ -93,7 +93,7 @@ def ready(tx: Tx, lane_id: int, limit: int, frontier: int | None) -> list[Ready]
     query = select(*(calls.c[name] for name in Ready._fields)).where(calls.c.lane_id == lane_id, text(tables.SENDABLE))
     if frontier is not None:
         query = query.where(calls.c.rank < ids.rank(frontier + 1, 0))
-    return [Ready._make(row) for row in tx.all(query.order_by(calls.c.rank, calls.c.id).limit(limit))]
+    return list(tx.tuples(Ready, query.order_by(calls.c.rank, calls.c.id).limit(limit)))
 
 
 def in_batch(tx: Tx, batch_id: int) -> Sequence[Row]:

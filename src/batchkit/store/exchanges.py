@@ -64,37 +64,39 @@ class Exchanges:
         self.nodes = calls.with_ancestors(tx, node_ids) if history else calls.nodes_by_id(tx, node_ids)
         used = {number for node in self.nodes.values() for number in (node.prompt_id, node.preamble_id) if number}
         self.prompts = calls.prompts_by_id(tx, used)
-        self._lines: dict[int, list[int]] = {}
+        self._paths: dict[int, list[tuple[int, StoredNode]]] = {}
         wanted = {earlier for call_id in call_ids for earlier in self.line(call_id)} if history else call_ids
-        self._steps: dict[int, list[Step]] = {}
+        self.steps: dict[int, list[Step]] = {}
         self._rendered: dict[int, str] = {}
         if not wanted:
             return
         chosen = [*(replies.c[name] for name in Step._fields[:-1]), replies.c.native if native else null()]
-        for row in tx.all(select(*chosen).where(tx.among(replies.c.call_id, wanted))):
-            self._steps.setdefault(row[0], []).append(Step._make(row))
+        query = select(*chosen).where(tx.among(replies.c.call_id, wanted)).order_by(replies.c.call_id, replies.c.step)
+        for step in tx.tuples(Step, query):
+            self.steps.setdefault(step[0], []).append(step)
         if any("user" in prompt.detail for prompt in self.prompts.values()):
             self._rendered = {
                 row[0]: row[1] for row in tx.all(select(renders).where(tx.among(renders.c.call_id, wanted)))
             }
 
+    def path(self, node_id: int) -> list[tuple[int, StoredNode]]:
+        """The nodes of a conversation, from its first to this one, each after the id of its replicate 0."""
+        if node_id not in self._paths:
+            path, at = [], self.nodes.get(node_id)
+            while at:
+                path.append((ids.call(at.id, 0), at))
+                at = self.nodes.get(at.parent_id or 0)
+            self._paths[node_id] = path[::-1]
+        return self._paths[node_id]
+
     def line(self, call_id: int) -> list[int]:
         """The calls of a conversation, from its first to this one."""
-        node_id = ids.node_of(call_id)
-        if node_id not in self._lines:
-            line, at = [], self.nodes.get(node_id)
-            while at:
-                line.append(ids.call(at.id, 0))
-                at = self.nodes.get(at.parent_id or 0)
-            self._lines[node_id] = line[::-1]
         replicate = ids.replicate_of(call_id)
-        return [first + replicate for first in self._lines[node_id]]
+        return [first + replicate for first, _ in self.path(ids.node_of(call_id))]
 
     def __getitem__(self, call_id: int) -> Exchange:
         node = self.nodes[ids.node_of(call_id)]
-        prompt, steps = self.prompts[node.prompt_id], self._steps.get(call_id, [])
-        if len(steps) > 1:
-            steps.sort(key=lambda step: step.step)
+        prompt, steps = self.prompts[node.prompt_id], self.steps.get(call_id, [])
         return Exchange(node, prompt, self._rendered.get(call_id, prompt.text), steps)
 
     def preamble(self, node: StoredNode) -> StoredPrompt:

@@ -1,8 +1,9 @@
 """A transaction, with the bulk operations that each database does its own way."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     ARRAY,
@@ -25,6 +26,7 @@ from batchkit.jsonio import dumps
 from batchkit.store import tables
 
 Row = Any  # A named tuple of whichever columns were selected.
+Named = TypeVar("Named", bound=tuple[Any, ...])
 
 
 class Tx:
@@ -39,6 +41,10 @@ class Tx:
 
     def all(self, statement: Executable) -> Sequence[Row]:
         return self.connection.execute(statement).all()
+
+    def tuples(self, kind: type[Named], statement: Executable) -> Iterator[Named]:
+        """Rows as named tuples, whose fields are quicker to read than a row's."""
+        return map(partial(tuple.__new__, kind), self.all(statement))
 
     def one(self, statement: Executable) -> Row:
         """The first row, or None."""

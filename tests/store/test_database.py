@@ -1,0 +1,86 @@
+import re
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import exc, text
+
+from batchkit import InputError, StoreError
+from batchkit.store.columns import AnyText
+from batchkit.store.database import VERSION_TABLE, Store
+from batchkit.store.tables import metadata
+from tests.lab import ladder
+from tests.servers import free_port
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+
+
+def test_the_migrations_give_the_schema(each_lab):
+    with each_lab.store.read() as tx:
+        context = MigrationContext.configure(tx.connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_the_manual_names_every_table_and_its_queries_run(each_lab):
+    assert [name for name in metadata.tables if f"`{name}`" not in MANUAL] == []
+    study = each_lab.run(ladder(["groq"], factors={"tone": ["warm", "curt"]}, name="quickstart"))
+    with each_lab.store.read() as tx:
+        turns, costs = (tx.all(text(query)) for query in re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL))
+    exported = [(row["conversation"], row["turn"], row["user"], row["reply"]) for row in each_lab.rows(study)]
+    assert list(map(tuple, turns)) == sorted(exported)
+    assert costs[0][1] == pytest.approx(each_lab.sim.ledger.cost_usd)
+
+
+def test_the_database_refuses_a_sent_call_with_no_batch(each_lab):
+    each_lab.submit(ladder())
+    with pytest.raises(exc.IntegrityError), each_lab.store.write() as tx:
+        tx.run(text("UPDATE calls SET state = 'sent'"))
+
+
+def test_a_store_from_a_newer_version_is_left_alone(each_lab):
+    with each_lab.store.write() as tx:
+        tx.run(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(InputError, match="newer batchkit"):
+        Store(each_lab.settings.database_url)
+
+
+def test_another_programs_tables_are_left_alone(tmp_path):
+    with sqlite3.connect(tmp_path / "other.db") as other:
+        other.execute("CREATE TABLE calls (who TEXT)")
+    with pytest.raises(InputError, match="`calls` that is not batchkit's"):
+        Store(f"sqlite:///{tmp_path / 'other.db'}")
+
+
+def test_a_new_file_can_be_opened_by_many_at_once(tmp_path):
+    with ThreadPoolExecutor(6) as pool:
+        stores = list(pool.map(Store, [f"sqlite:///{tmp_path / 'new' / 'store.db'}"] * 6))
+    with stores[0].read() as tx:
+        assert tx.scalar(text(f"SELECT count(*) FROM {VERSION_TABLE}")) == 1
+
+
+def test_an_unusable_database_is_named_without_its_password(tmp_path):
+    with pytest.raises(StoreError, match=r"postgresql.*lab:\*\*\*@127") as refusal:
+        Store(f"postgresql://lab:secret@127.0.0.1:{free_port()}/studies")
+    assert "secret" not in str(refusal.value)
+    (tmp_path / "notes.db").write_text("These are notes, not a database. " * 20)
+    with pytest.raises(StoreError, match="not a database"):
+        Store(f"sqlite:///{tmp_path / 'notes.db'}")
+
+
+@pytest.mark.parametrize("url", ["store.db", "mysql://host/name", "sqlite://"])
+def test_an_address_that_cannot_keep_a_study_is_refused(url):
+    with pytest.raises(InputError, match="BATCHKIT_DATABASE_URL"):
+        Store(url)
+
+
+@settings(derandomize=True)
+@given(st.text("\0\ufdd001a"))
+def test_any_text_survives_a_column_that_cannot_hold_nul(value):
+    stored = AnyText().process_bind_param(value, None)
+    assert "\0" not in stored
+    assert AnyText().process_result_value(stored, None) == value
