@@ -71,7 +71,8 @@ def unpriced_error(model_ids: list[str]) -> InputError:
 def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str] | None) -> Plan:
     """With `environ`, missing keys are pointed out."""
     planner = _Planner(tx, proposal)
-    for chunk in revise.gathered(proposal.blocks()):
+    # With nothing to look up, blocks are taken singly, so that they are freed before the collector scans them.
+    for chunk in revise.gathered(proposal.blocks()) if proposal.study else proposal.blocks():
         planner.add(chunk)
     planner.price()
     planner.compare_with_store()

@@ -176,8 +176,10 @@ class Binder:
         return context
 
     def _remembered(self, what: Any, names: Iterable[str], context: Context, make: Callable[[], Any]) -> Any:
-        """`make()`, unless it was last made from the very same values."""
-        values = list(context.values()) if self._deferred else [context.get(name) for name in names]
+        """`make()`, or what it gave before for the very same values."""
+        if self._deferred:  # A variable that is a template may read any name.
+            what, names = (what, *context), context
+        values = list(map(context.get, names))
         key = (what, *map(id, values))
         if key not in self._known:
             if len(self._known) > 2_000:

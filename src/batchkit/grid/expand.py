@@ -25,6 +25,7 @@ def blocks(
     """`pilot` gives the replicates wanted of each cell, by name. GridError comes last, with every mistake."""
     expansion = _Expansion(design, design.grid.existing if existing is None else existing, pilot)
     yield from expansion.blocks()
+    expansion.note_if_idle()
     if expansion.binder.mistakes:
         raise GridError(expansion.binder.mistakes.values())
 
@@ -69,7 +70,9 @@ class _Expansion:
             if self.calls > limits.CALLS or (typical and self.calls * total > 2 * done * limits.CALLS):
                 message = f"about {self.calls * total // done:,} calls are over the limit of {limits.CALLS:,}"
                 raise GridError([self.design.source.mistake(("replicates",), message)])
-        self._unreached()
+        for (where, complaint), reached in self.script.references.reached.items():
+            if not reached:
+                self.binder.note(where, complaint)
 
     def _block(self, models: list[Model], fixed: dict[str, str], inner: list[str]) -> Block:
         script, questions = self.script, self.questions
@@ -92,11 +95,8 @@ class _Expansion:
             levels = fixed | dict(zip(inner, varied, strict=True))
             yield {name: levels[name] for name in self.grid.factors}
 
-    def _unreached(self) -> None:
+    def note_if_idle(self) -> None:
         note = self.binder.note
-        for (where, complaint), reached in self.script.references.reached.items():
-            if not reached:
-                note(where, complaint)
         if self.binder.mistakes:
             return
         if not self.calls:

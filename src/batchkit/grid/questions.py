@@ -67,13 +67,14 @@ class Questions:
         while key in self._taken:
             key = digest(b"twin", key)
         self._taken.add(key)
-        if key not in self.script.nodes:
+        node = self.script.nodes.get(key)
+        if node is None:
             self.script.spend(1, ("turns",))
             node = Node(key, kind, prompt, target, parent.preamble if parent else None, parent, quotes, needs[0].turn)
             if prompt.detail and "about" in prompt.detail:
                 node.odds = quotes[0].odds
             self.script.nodes[key] = node
-        return self.script.nodes[key]
+        return node
 
     def _samples(
         self, kind: NodeKind, prompt: Prompt, targets: list[Target], count: int, parent: Node | None, *quotes: Node

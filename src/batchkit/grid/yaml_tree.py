@@ -14,6 +14,7 @@ from batchkit.grid.files import read_text, refuse
 
 QUOTE = 'Put the text in quotes ("...")'
 _COMMENT = re.compile(r"[ \t]+#.*")
+_NO_BREAK = re.compile(r"^[ -]*(\w+:)?\xa0", re.MULTILINE)  # As text pasted from a web page has.
 _NO_COLON = re.compile(r"\s*[,}]")
 
 
@@ -40,6 +41,10 @@ def parse(path: Path, mistakes: list[Mistake]) -> Tree:
         problem = f"{error.context}: {error.problem}" if error.context else error.problem
         tab = "\t" in text[mark.index - mark.column : mark.index + 1]
         hint = "Indent with spaces, not tabs" if tab else f"Check the indentation. {QUOTE} if it holds : [ ] {{ }} or *"
+        if odd := _NO_BREAK.search(text, 0, mark.index + 200):
+            raise refuse(
+                path, text.count("\n", 0, odd.end()) + 1, "replace the no-break space here with a space"
+            ) from None
         raise refuse(path, mark.line + 1, f"not valid YAML: {problem}. {hint}") from None
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:  # The last three: escapes, directives.
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
