@@ -1,6 +1,7 @@
 """A worker's life, from its first step to its last: one store, one engine and one heartbeat for all its threads."""
 
 import logging
+import threading
 import time
 from collections.abc import Collection
 from contextlib import ExitStack, closing, suppress
@@ -38,6 +39,7 @@ class _GuardedEngine(Engine):
 class Shift:
     def __init__(self, settings: Settings, serves: Collection[str], scrub: logs.Scrubber) -> None:
         self._scrub, self._troubles = scrub, Troubles(health.patience(settings))
+        self._closing = threading.Lock()
         with ExitStack() as stack:
             self.store = stack.enter_context(closing(Store(settings.database_url)))
             self.engine = stack.enter_context(_GuardedEngine(self.store, settings))
@@ -51,7 +53,8 @@ class Shift:
         """Leases are renewed until the requests under way have been recorded."""
         self.engine.stopping.set()
         self._troubles.wait_until_idle()
-        self._stack.close()
+        with self._closing:
+            self._stack.close()
 
     def run(self, step_id: int) -> str | None:
         """Run a step if it is due. Returns the error, if it failed; the engine has then made it due again later."""

@@ -1,6 +1,9 @@
 """The Celery app and its one task. Importing this opens no connection."""
 
 import logging
+import os
+import threading
+import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _GLANCE = 0.1
+_FAREWELL_SECONDS = 3
 
 app = Celery("batchkit")
 app.add_defaults(lambda: broker.configuration(Settings.from_env()))
@@ -54,9 +58,16 @@ class Lifetime(bootsteps.StartStopStep):  # type: ignore[misc]
     def stop(self, worker: Any) -> None:
         self.shift.close()
 
-    def _wind_down(self, **_: object) -> None:
+    def _wind_down(self, exitcode: int, **_: object) -> None:
         self.shift.engine.stopping.set()
+        threading.Thread(target=self._leave, args=(exitcode,), name="leaving", daemon=True).start()
+
+    def _leave(self, exitcode: int) -> None:
+        """Celery retries its heartbeat event for as long as Redis is away, and only then notices the signal."""
         log.info("stopping")
+        self.shift.close()
+        time.sleep(_FAREWELL_SECONDS)
+        os._exit(exitcode)  # Everything is recorded by now, and nothing is owed to the broker.
 
 
 def _start_logs(options: dict[str, Any], **_: object) -> None:
