@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 
+import pytest
 import redis
 
 from batchkit.cluster import health
@@ -16,6 +17,7 @@ from tests.lab import POLL, wait_for
 LEASE = 3
 NO_KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GOOGLE_API_KEY", "GROQ_API_KEY"))
 ROUND = 10  # Seconds of the simulator's clock that a held batch takes.
+on_sqlite = pytest.mark.parametrize("lab", ["sqlite"], indirect=True)  # Quicker, where the database does not matter.
 
 
 class Process(subprocess.Popen):
