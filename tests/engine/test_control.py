@@ -124,3 +124,10 @@ def test_only_an_unsettled_batch_can_be_given_up(lab):
     lab.drive(until=lambda: in_flight(study))
     with pytest.raises(InputError, match="no unsettled batch"):
         study.settle(study.status()["batches"][0]["id"])
+
+
+def test_status_says_when_nothing_is_working_on_a_study(lab):
+    study = lab.submit(ladder())
+    assert study.status()["waiting_for"] == []
+    lab.clock.time += 60
+    assert study.status()["waiting_for"] == ["No process is working on it. `batchkit resume study` carries on."]

@@ -89,7 +89,7 @@ def test_a_refusal_before_any_output_is_billed_by_its_category(category, billed)
 
 def test_a_slip_of_the_model_that_groq_reports_as_an_error_is_a_reply():
     _, reply = reader("chat").outcome(failure("chat", 400, code="tool_use_failed", message="Failed to call a tool."))
-    assert (reply.finish, reply.usage) == ("empty", None)
+    assert (reply.finish, reply.billed) == ("empty", False)
 
 
 @pytest.mark.parametrize(

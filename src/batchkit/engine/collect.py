@@ -12,7 +12,7 @@ from batchkit.engine.recording import Answer
 from batchkit.engine.setbacks import Loss
 from batchkit.engine.submission import SPOOL_BYTES
 from batchkit.jsonio import loads
-from batchkit.providers.failures import Failure, ProviderError, classify
+from batchkit.providers.failures import MALFORMED, Failure, ProviderError, classify
 from batchkit.providers.types import Remote, Reply
 from batchkit.store import calls, studies, tables
 from batchkit.store.transaction import Row, Tx
@@ -20,7 +20,6 @@ from batchkit.store.transaction import Row, Tx
 SHORT = Failure("connection", "The results hold fewer replies than the provider counts.")
 DOWNLOADS = 3
 _CHUNK_LINES, _CHUNK_BYTES = 2_500, 8_000_000
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def outcomes(job: Job, batch: Row, file: IO[bytes]) -> Iterator[tuple[Ticket, Reply | Failure, bytes]]:
@@ -29,7 +28,7 @@ def outcomes(job: Job, batch: Row, file: IO[bytes]) -> Iterator[tuple[Ticket, Re
     for raw in file:
         try:
             custom_id, outcome = job.client.outcome(loads(raw))
-        except _MALFORMED:
+        except MALFORMED:
             continue
         if ticket := intents.ticket(custom_id, label, study_id):
             yield ticket, outcome, raw.rstrip()

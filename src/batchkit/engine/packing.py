@@ -60,7 +60,8 @@ class _Packer:
     def __init__(self, job: Job, tx: Tx, picks: Sequence[Ready], tier: Tier) -> None:
         self.lane, self.picks, self.tier = job.lane, picks, tier
         self.route = route_of(job.lane)
-        self.price = prices.price(self.route.provider, self.route.model, tier, self.lane.price, self.lane.served_model)
+        dearest: Tier = "batch" if tier == "batch" else "standard"  # A flex call may be served at the standard tier.
+        self.price = prices.price(self.lane.provider, self.lane.model, dearest, self.lane.price, self.lane.served_model)
         self.rules = models.caching(self.route.provider, self.route.model)
         self.may_cache = job.study.execution["cache"]
         self.hits = caching.Hits(self.lane.cache_offered, self.lane.cache_hit)

@@ -104,7 +104,7 @@ def queue_full(job: Job, tx: Tx, batch: Row, failure: Failure) -> None:
     """The provider has no room for this batch: learn its limit, and wait."""
     lane = studies.get(tx, tables.lanes, job.lane.id)
     in_flight = sum(other.tokens for other in batches.open_in(tx, job.study.id, lane.id) if other.id != batch.id)
-    shared = batches.queued_at(tx, lane.provider, batch.id)
+    shared = batches.shares_queue(tx, batch)
     if in_flight or not shared or lane.strikes < 2:  # Other lanes' batches say nothing about this lane's limit.
         known = queueing.Queue(lane.queue_limit, lane.queue_ceiling)
         limit, ceiling = queueing.after_refusal(known, failure.message, batch.tokens, in_flight)

@@ -8,6 +8,7 @@ from batchkit.store import batches, calls, ids, steps, studies
 from batchkit.store.transaction import Row, Tx
 from batchkit.units import usd
 
+_UNATTENDED_SECONDS = 10
 _SAVINGS = ("batching", "caching", "sharing")
 
 
@@ -25,10 +26,9 @@ def status(tx: Tx, study: Row, *, cluster: bool = False) -> Json:
         state = "done" if not unfinished else "cancelled" if study.cancelled else "paused"
     priced = not any(lane.unpriced for lane in lanes.values())
     outlook = study.outlook or {}
-    reasons = [
-        *_reasons(study, lanes, counts, flying, state),
-        *(_absent(tx, pending) if cluster and unfinished else ()),
-    ]
+    reasons = list(_reasons(study, lanes, counts, flying, state))
+    if state == "running":
+        reasons += _absent(tx, pending) if cluster else _unattended(tx, study, pending)
     return {
         "study": study.name,
         "simulated": study.simulated,
@@ -144,6 +144,13 @@ def _reasons(
         )
     if state == "cancelled":
         yield f"It was cancelled. `batchkit resume {study.name}` carries on."
+
+
+def _unattended(tx: Tx, study: Row, pending: Sequence[Row]) -> Iterator[str]:
+    due_since = [step.lease_until if step.owner else step.due_at for step in pending if step.due]
+    held = any(step.owner and not step.due for step in pending)
+    if due_since and not held and tx.now - min(due_since) > _UNATTENDED_SECONDS:
+        yield f"No process is working on it. `batchkit resume {study.name}` carries on."
 
 
 def _absent(tx: Tx, pending: Sequence[Row]) -> Iterator[str]:

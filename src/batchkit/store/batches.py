@@ -11,7 +11,7 @@ from sqlalchemy import delete, insert, select, text, update
 
 from batchkit.store import tables
 from batchkit.store.studies import change
-from batchkit.store.tables import attempts, batches, lanes
+from batchkit.store.tables import attempts, batches
 from batchkit.store.transaction import Row, Tx
 
 BOUGHT = ("ok", "duplicate")  # The outcomes of an attempt that brought a reply.
@@ -38,10 +38,10 @@ def open_in(tx: Tx, study_id: int, lane_id: int | None = None) -> Sequence[Row]:
     return sorted(rows, key=lambda batch: batch.id)
 
 
-def queued_at(tx: Tx, provider: str, except_id: int) -> bool:
-    """Whether any study has another batch that takes up room in this provider's queue."""
-    query = select(batches.c.id).join(lanes).where(text(tables.OPEN), batches.c.problem.is_(None))
-    return tx.one(query.where(lanes.c.provider == provider, batches.c.id != except_id).limit(1)) is not None
+def shares_queue(tx: Tx, batch: Row) -> bool:
+    """Whether any study has another batch that takes up room in this one's account."""
+    query = select(batches.c.id).where(text(tables.OPEN), batches.c.problem.is_(None), batches.c.tier == "batch")
+    return tx.one(query.where(batches.c.account == batch.account, batches.c.id != batch.id).limit(1)) is not None
 
 
 def ours(tx: Tx, remote_ids: Collection[str]) -> set[str]:
