@@ -47,7 +47,7 @@ def dated(timestamp: float) -> str:
 
 
 def verdict(spec: Hypothesis, table: Json, *, pilot: bool) -> Json:
-    row = table["rows"][0] if table["rows"] else _NO_ROW | {"where": "false"}
+    row: Json = table["rows"][0] if table["rows"] else _NO_ROW | {"where": "false"}
     if pilot or row["missing"].keys() & {"pending", "unrated"}:
         result = "pending"
     elif row["estimate"] is None:

@@ -208,7 +208,10 @@ class Sheet:
         series = Series({}, subjects[1])
         for at, samples in subjects[0].items():
             shares, method = distribution(samples, self.scorer.grid.probes[name].options or [])
-            value = series.values[at] = value_of(options.summarise(shares))
+            value = value_of(options.summarise(shares))
+            if value is STOPPED and not self.turns[at].absent:  # The turn had no text for the probe to follow.
+                value = value_of(missing(self.turns[at].exchange.finish))
+            series.values[at] = value
             series.entries[at] = [Entry(value, samples[0].call, method=method, mass=shares.mass)]
         return series
 
