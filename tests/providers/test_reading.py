@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batchkit.engine.collect import _MALFORMED
 from batchkit.jsonio import dumps, loads
 from batchkit.providers import google
-from batchkit.providers.failures import Failure
+from batchkit.providers.failures import MALFORMED, Failure
 from batchkit.providers.types import Reply, Usage
 from tests.providers.samples import BODIES, VECTOR, failure, read, reader, success
 
@@ -148,7 +147,7 @@ def test_no_damage_to_a_paid_reply_makes_it_a_retry(api):
 
 def assert_contained(api, line):
     outcome = None
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         _, outcome = reader(api).outcome(line)
     if outcome:
         assert_storable(outcome)

@@ -36,7 +36,7 @@ def run() -> None:
 
         say(str(error))
         if isinstance(error, StoreError):
-            say("Nothing that was recorded is lost, and batches keep running. Once this is mended: batchkit resume")
+            say("Nothing recorded is lost, and batches keep running. Once this is mended, run the command again.")
         sys.exit(error.exit_status)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again as it exits.

@@ -16,6 +16,7 @@ from batchkit.store.transaction import Tx
 
 FORMAT = "0001"  # The newest migration.
 VERSION_TABLE = "batchkit_version"
+_POOLING = {"max_overflow": -1, "pool_use_lifo": True, "hide_parameters": True}
 _APPLICATION = "batchkit"
 _MIGRATION_LOCK = 0x6261746368
 
@@ -145,7 +146,7 @@ def _postgres(url: URL) -> Engine:
     # A prepared statement's generic plan cannot see how many ids an array holds, and so may scan a whole table.
     arguments = {name: value for name, value in options.items() if name not in url.query} | {"prepare_threshold": None}
     try:
-        engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, max_overflow=-1, hide_parameters=True)
+        engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, pool_size=16, **_POOLING)
     except ImportError:
         raise InputError("PostgreSQL needs the extra `postgres`: pip install '.[postgres]' in a checkout.") from None
 
@@ -164,7 +165,7 @@ def _sqlite(url: URL) -> Engine:
     except OSError as error:
         raise StoreError(f"Cannot make the folder for {url.database}: {error.strerror}.") from None
     arguments = {"timeout": 3600, "isolation_level": None}
-    engine = create_engine(url, connect_args=arguments, max_overflow=-1, pool_use_lifo=True, hide_parameters=True)
+    engine = create_engine(url, connect_args=arguments, **_POOLING)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
