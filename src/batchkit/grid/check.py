@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from batchkit.errors import Mistake
 from batchkit.grid import limits
+from batchkit.grid.analysis_checks import check_analyses
 from batchkit.grid.design import Design, walk
 from batchkit.grid.measures import BY_CONVERSATION, RULES, Comparison, Measure
 from batchkit.grid.source import Where
@@ -30,6 +31,7 @@ JUDGED = ("reply", "user", "transcript")
 def check(design: Design) -> Iterator[Mistake]:
     checker = Checker(design)
     checker.run()
+    checker.found += check_analyses(design)
     return (design.source.mistake(where, message) for where, message in checker.found)
 
 
@@ -66,6 +68,10 @@ class Checker:
             if name not in names:
                 hint = f' If it is a level, quote it: "{name}".' if kind == "expression" else ""
                 self.note(where, f"`{name}` is not defined here.{hint}{suggest(name, sorted(names))}")
+        for name, level in template.compared:
+            known = self.design.level_names(name) if name in self.factors else []
+            if known and level not in known and not any("{" in other for other in known):
+                self.refer(where, f"level of {name} called", level, known)
         return template
 
     def levels(self, where: Where, factor: str, levels: Iterable[str]) -> None:
