@@ -96,7 +96,8 @@ class _Planner:
     def add(self, chunk: Block) -> None:
         plan = self.plan
         plan.cells += len(chunk.cells)
-        plan.conversations += sum(cell.replicates for cell in chunk.cells)
+        for cell in chunk.cells:
+            plan.conversations += cell.replicates
         if chunk.cells and not plan.example:
             plan.example = _example(chunk.cells[0])
         settled = self._settled(chunk.nodes) if self.study else {}
@@ -106,7 +107,7 @@ class _Planner:
             key = (node.target, node.kind, node.odds)
             load = self.loads.get(key) or self.loads.setdefault(key, Load(node.kind, node.steps))
             self.totals[key] += node.replicates
-            new = node.replicates - settled.get(node.key, 0)
+            new = node.replicates - settled.get(node.key, 0) if settled else node.replicates
             load.calls += new
             load.fixed += new * node.fixed
             load.replies += new * node.replies

@@ -43,7 +43,7 @@ class Binder:
         self._rows: dict[str, Level] = {}  # The latest of each data file.
         self._arms: dict[str, Level] = {}
         self._known: dict[tuple[Any, ...], tuple[Any, list[Any]]] = {}
-        self._rule_reads: dict[str, tuple[str, ...]] = {}
+        self._rules: dict[str, tuple[str, tuple[str, ...]]] = {}  # The kind of each, and the names that it reads.
 
     def note(self, where: Where, message: str) -> None:
         if where not in self.mistakes:
@@ -146,6 +146,8 @@ class Binder:
         """What a template or expression gives now. None after a mistake."""
         try:
             template = compiled(source, kind)
+            if template.literal:
+                return source
             if self._deferred and template.computed:
                 context = self._settled(template, context)
                 if any(_holds_marker(freeze(context.get(n), read)) for n, read in template.computed.items()):
@@ -175,24 +177,25 @@ class Binder:
             context = context | {name: wrap(self.settle(context[name], context)) for name in waiting}
         return context
 
-    def _remembered(self, what: Any, names: Iterable[str], context: Context, make: Callable[[], Any]) -> Any:
+    def remembered(self, what: Any, names: Iterable[str], context: Context, make: Callable[[], Any]) -> Any:
         """`make()`, or what it gave before for the very same values."""
         if self._deferred:  # A variable that is a template may read any name.
             what, names = (what, *context), context
         values = list(map(context.get, names))
         key = (what, *map(id, values))
-        if key not in self._known:
-            if len(self._known) > 2_000:
+        known = self._known.get(key)
+        if known is None:
+            if len(self._known) > 200:
                 self._known.clear()
-            self._known[key] = (make(), values)  # The values are held, so that their ids are not used again.
-        return self._known[key][0]
+            known = self._known[key] = (make(), values)  # The values are held, so that their ids are not used again.
+        return known[0]
 
     def holds(self, source: str | None, where: Where, context: Context) -> bool:
         if source is None:
             return True
         template = self.compiled(source, where, "expression")
         names = template.reads if template else ()
-        return bool(self._remembered((where, source), names, context, lambda: bool(self.value(source, where, context))))
+        return bool(self.remembered((where, source), names, context, lambda: bool(self.value(source, where, context))))
 
     def inserted(self, template: Compiled, context: Context) -> str | None:
         """The text, where the template only inserts values that are ready and leaves something to say."""
@@ -235,15 +238,11 @@ class Binder:
             return (
                 self.holds(source, where, context) if kind == "expression" else self.value(source, where, context, kind)
             )
-        result = self._remembered(
-            (where, source),
-            (*template.reads, *template.local),
-            context,
-            lambda: self._without_replies(template, where, context),
-        )
-        if result is not NeedsReply:
+        names = (*template.reads, *template.local)
+        result = self.remembered((where, source), names, context, lambda: self._early(template, where, context))
+        if not isinstance(result, dict):
             return result
-        bound = self.bind(source, where, context, kind)
+        bound = dict(result)
         for space in EARLIER:
             bound[space] = {}
             for name in sorted(template.reads.get(space) or ()):
@@ -251,11 +250,11 @@ class Binder:
                     bound[space][name] = reference
         return bound
 
-    def _without_replies(self, template: Compiled, where: Where, context: Context) -> Any:
+    def _early(self, template: Compiled, where: Where, context: Context) -> Any:
         try:
             result = self.value(template.source, where, context | _NOT_YET, template.kind)
         except NeedsReply:
-            return NeedsReply
+            return self.bind(template.source, where, context, template.kind)
         return bool(result) if template.kind == "expression" else result
 
     def bind(
@@ -286,19 +285,19 @@ class Binder:
 
     def rule(self, name: str, measure: Measure, context: Context) -> Json:
         """A rule measure with its templates rendered, as `scoring.rules.apply` takes it."""
-        if name not in self._rule_reads:
+        if name not in self._rules:
             sources = [measure.match, measure.capture, measure.equals, *(measure.count or measure.choice or ())]
             templates = [self.compiled(source, ("measures", name, measure.kind)) for source in sources if source]
             if measure.unless_prompted:
                 templates += [
                     self.compiled(measure.unless_prompted, ("measures", name, "unless_prompted"), "expression")
                 ]
-            self._rule_reads[name] = tuple(n for t in templates if t for n in (*t.reads, *t.local))
-        rule: Json = self._remembered(name, self._rule_reads[name], context, lambda: self._rule(name, measure, context))
+            self._rules[name] = measure.kind, tuple(n for t in templates if t for n in (*t.reads, *t.local))
+        kind, reads = self._rules[name]
+        rule: Json = self.remembered(name, reads, context, lambda: self._rule(name, kind, measure, context))
         return rule
 
-    def _rule(self, name: str, measure: Measure, context: Context) -> Json:
-        kind = measure.kind
+    def _rule(self, name: str, kind: str, measure: Measure, context: Context) -> Json:
         where = ("measures", name, kind)
         if measure.number is not None:
             return {kind: [measure.number.min, measure.number.max]}

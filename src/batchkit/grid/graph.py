@@ -11,11 +11,14 @@ NodeKind = Literal["turn", "scripted", "probe", "judge", "comparison", "embeddin
 MESSAGE_OVERHEAD = 16  # Tokens that a provider may add around a message.
 TOOL_OVERHEAD = 800  # Tokens of the hidden prompt that providers add for tools or a schema.
 BYTES_PER_TOKEN = 4  # In ordinary text.
+_HASH = blake2b(digest_size=16)  # Copying one is quicker than making one.
 
 
 def digest(*parts: bytes) -> bytes:
     """Keys are a stored format: changing how they are made would buy every study again."""
-    return blake2b(b"".join(parts), digest_size=16).digest()
+    state = _HASH.copy()
+    state.update(b"".join(parts))
+    return state.digest()
 
 
 def size_of(text: str) -> int:
@@ -24,7 +27,7 @@ def size_of(text: str) -> int:
 
 
 class Prompt:
-    """A node's own text. `detail` holds what is not plain text; docs/store.md lists its keys."""
+    """A node's own text. `detail` holds what is not plain text; `engine.advance` and `engine.rendering` read it."""
 
     __slots__ = ("detail", "key", "size", "text")
 

@@ -9,7 +9,7 @@ from batchkit.grid import verdicts
 from batchkit.grid.binding import Context
 from batchkit.grid.check import JUDGED
 from batchkit.grid.graph import Cell, Node, NodeKind, Place, Prompt, Target, digest
-from batchkit.grid.measures import RULES, Comparison, Measure
+from batchkit.grid.measures import RULES, Comparison, Judge, Measure
 from batchkit.grid.paths import Path, Said, named
 from batchkit.grid.script import Script
 from batchkit.grid.source import Where
@@ -27,7 +27,6 @@ class Questions:
         self._asked = [(name, measure) for name, measure in measures if measure.judge or measure.embedding]
         self._forms = {name: verdicts.form(measure.judge) for name, measure in measures if measure.judge}
         self._schemas = {name: verdicts.schema(form) for name, form in self._forms.items()}
-        self._last: dict[str, Prompt] = {}  # Each judge's latest prompt, which the next model often shares.
 
     def cell(self, path: Path) -> Cell:
         places = [Place("turn", said.id, said.node.turn, said.node) for said in path.turns]
@@ -130,21 +129,27 @@ class Questions:
             targets = [
                 self.targets.judge(model, path.model, own, path.context, schema=schema) for model in judge.models
             ]
-            prompts: dict[int, Prompt] = {}
             for said in subjects:
-                scope = id(said.elements) if said.elements else 0
-                if scope not in prompts:
-                    context = path.context | said.elements if scope else path.context
-                    bound = self.binder.bind(judge.prompt, (*where, "prompt"), context, later=JUDGED)
-                    detail = {"about": 0, "judge": bound, "form": self._forms[name]}
-                    if name not in self._last or self._last[name].detail != detail:
-                        self._last[name] = Prompt("", detail)
-                    prompts[scope] = self._last[name]
+                prompt = self._judge_prompt(
+                    name, judge, path.context | said.elements if said.elements else path.context
+                )
                 for model, target in zip(judge.models, targets, strict=True):
                     for repeat in range(judge.repeats):
-                        node = self._node("judge", prompts[scope], target, None, (said.node,), repeat)
+                        node = self._node("judge", prompt, target, None, (said.node,), repeat)
                         node.steps = verdicts.ASKS
                         yield Place("judge", name, said.node.turn, node, model.label, repeat + 1)
+
+    def _judge_prompt(self, name: str, judge: Judge, context: Context) -> Prompt:
+        where = ("measures", name, "judge", "prompt")
+
+        def make() -> Prompt:
+            bound = self.binder.bind(judge.prompt, where, context, later=JUDGED)
+            return Prompt("", {"about": 0, "judge": bound, "form": self._forms[name]})
+
+        template = self.binder.compiled(judge.prompt, where)
+        names = (*template.reads, *template.local) if template else ()
+        prompt: Prompt = self.binder.remembered(where, names, context, make)
+        return prompt
 
     def compare(self, conversations: list[tuple[Path, Cell]]) -> None:
         self._taken.clear()
