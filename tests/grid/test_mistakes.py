@@ -91,15 +91,15 @@ def test_a_filtered_list_prints_the_same_each_time(lab):
     assert texts(lab, grid("""turns: [{user: "{{ ['a'] | map('upper') }} {{ ['1', 2] | sum }}"}]""")) == ["['A'] 3"]
 
 
-def bomb(leaf):
-    return f"x-0: &a0 {leaf}\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12))
+def bomb(leaf, depth):
+    return f"x-0: &a0 {leaf}\n" + "".join(f"x-{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, depth + 1))
 
 
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        (bomb("a") + "factors: {f: *a11}" + TURN, "1,000,000 values"),
-        (bomb("a" * 5000) + "factors: {f: *a5}" + TURN, "characters"),
+        (bomb("a", 11) + "factors: {f: *a11}" + TURN, "1,000,000 values"),
+        (bomb("a" * 5000, 5) + "factors: {f: *a5}" + TURN, "characters"),
         ("system: " + "[" * 200 + TURN, "levels deep"),
         ("factors: {" + "".join(f"f{n}: [a, b], " for n in range(40)) + "}" + TURN, "over the limit"),
         ("replicates: 1000000\nturns: [{each: range(11), as: n, user: Hi}]", "calls are over"),

@@ -57,7 +57,8 @@ class _Builder:
         self.events: Iterator[events.Event] = YAML(typ="safe", pure=True).parse(text)
         self.anchors: dict[str, Tree] = {}
         self.unused: dict[str, Tree] = {}
-        self.merged = 0
+        self.values = 0  # So far, with aliases expanded.
+        self.sizes: dict[str, int] = {}  # The values under each anchor.
 
     def document(self) -> Tree:
         starts = (event for event in self.events if isinstance(event, events.DocumentStartEvent))
@@ -82,7 +83,12 @@ class _Builder:
             if event.anchor not in self.anchors:
                 raise refuse(self.path, line, f"`*{event.anchor}` names no finished anchor. {QUOTE} if it is text")
             self.unused.pop(event.anchor, None)
+            self.values += self.sizes[event.anchor]
+            if self.values > limits.VALUES:
+                raise refuse(self.path, line, f"aliases expand to more than {limits.VALUES:,} values")
             return self.anchors[event.anchor]
+        before = self.values
+        self.values += 1
         assert isinstance(event, events.ScalarEvent | events.CollectionStartEvent)
         if event.tag and str(event.tag) != "tag:yaml.org,2002:str":
             self._note(line, f"YAML reads `{event.tag}` as a tag, and a grid has none. {QUOTE}")
@@ -93,7 +99,7 @@ class _Builder:
         else:
             tree = Tree(self._mapping(depth), self.path, line)
         if event.anchor:
-            self.anchors[event.anchor] = tree
+            self.anchors[event.anchor], self.sizes[event.anchor] = tree, self.values - before
             if isinstance(tree.value, Plain):
                 self.unused[event.anchor] = tree
         return tree
@@ -123,9 +129,6 @@ class _Builder:
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if not isinstance(source.value, dict):
                         raise refuse(self.path, key.line, "`<<` merges mappings only")
-                    self.merged += len(source.value)
-                    if self.merged > limits.VALUES:
-                        raise refuse(self.path, key.line, f"aliases expand to more than {limits.VALUES:,} values")
                     inherited = source.value | inherited
             elif not key.colon:
                 self._note(key.line, f"YAML reads `{key.value}` as a key. {QUOTE} if it holds a comma or braces")
