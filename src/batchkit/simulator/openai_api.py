@@ -89,7 +89,12 @@ class OpenAiApi:
             stream.seek(0)
             data = stream.read()
         require(form.get(b"purpose") == b"batch", "Invalid value for 'purpose': expected 'batch'.", param="purpose")
-        require(name.endswith(".jsonl"), "Invalid file format for Batch API. Must be .jsonl", param="file")
+        # The SDK names bare bytes "upload", and clients in wide use send them that way.
+        require(
+            name.endswith(".jsonl") or "." not in name,
+            "Invalid file format for Batch API. Must be .jsonl",
+            param="file",
+        )
         if len(data) > self.backend.caps(50_000, 100 if request.provider == "groq" else 200)[1]:
             raise Rejected(413, "The file is larger than the maximum size for the Batch API.", "file_too_large")
         content.append(data)

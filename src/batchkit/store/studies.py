@@ -1,9 +1,10 @@
 """Studies, their revisions, lanes and shapes."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, func, insert, select, text, update
+from sqlalchemy import ColumnElement, Executable, Table, bindparam, func, insert, select, text, update
 
 from batchkit.errors import InputError
 from batchkit.jsonio import Json
@@ -16,9 +17,24 @@ SIMULATED = ".simulated"
 ANSWERED = ("done", "silent")  # A silent call was answered with no text to continue from.
 UNFINISHED = ("waiting", "ready", "sent")
 
+# Building a statement costs several times what running it does, so those that every step runs are built once.
+_LANES = select(lanes).where(lanes.c.study_id == bindparam("study")).order_by(lanes.c.id)
+_SHAPES = select(shapes, lanes.c.api).join(lanes).where(lanes.c.study_id == bindparam("study"))
+_COUNTS = (
+    select(shapes.c.lane_id, tallies.c.turn, tallies.c.state, func.sum(tallies.c.calls))
+    .select_from(tallies.join(shapes, shapes.c.id == tallies.c.shape_id).join(lanes))
+    .where(lanes.c.study_id == bindparam("study"), tallies.c.calls > 0)
+    .group_by(shapes.c.lane_id, tallies.c.turn, tallies.c.state)
+)
+
+
+@cache
+def _by_id(table: Table) -> Executable:
+    return select(table).where(table.c.id == bindparam("id"))
+
 
 def get(tx: Tx, table: Table, row_id: int) -> Row:
-    return tx.one(select(table).where(table.c.id == row_id))
+    return tx.one(_by_id(table), id=row_id)
 
 
 def change(tx: Tx, table: Table, row_id: int, *guards: ColumnElement[bool], **values: Any) -> bool:
@@ -78,11 +94,11 @@ def add_revision(tx: Tx, study_id: int, number: int, **values: Any) -> None:
 
 
 def lanes_of(tx: Tx, study_id: int) -> Sequence[Row]:
-    return tx.all(select(lanes).where(lanes.c.study_id == study_id).order_by(lanes.c.id))
+    return tx.all(_LANES, study=study_id)
 
 
 def shapes_of(tx: Tx, study_id: int) -> Sequence[Row]:
-    return tx.all(select(shapes, lanes.c.api).join(lanes).where(lanes.c.study_id == study_id))
+    return tx.all(_SHAPES, study=study_id)
 
 
 def verified_shapes(tx: Tx, lane_id: int) -> set[int]:
@@ -97,11 +113,7 @@ def change_lanes(tx: Tx, study_id: int, provider: str | None = None, **values: A
 def counts(tx: Tx, study_id: int) -> Sequence[Row]:
     """Wanted calls, as (lane_id, turn, state, calls). Calls that are not turns have turn 0."""
     tx.flush()
-    group = (shapes.c.lane_id, tallies.c.turn, tallies.c.state)
-    joined = tallies.join(shapes, shapes.c.id == tallies.c.shape_id).join(lanes)
-    query = select(*group, func.sum(tallies.c.calls)).select_from(joined)
-    rows = tx.all(query.where(lanes.c.study_id == study_id, tallies.c.calls > 0).group_by(*group))
-    return [(lane_id, turn, state, int(calls)) for lane_id, turn, state, calls in rows]
+    return [(lane_id, turn, state, int(calls)) for lane_id, turn, state, calls in tx.all(_COUNTS, study=study_id)]
 
 
 def money(tx: Tx, study_id: int) -> Json:

@@ -19,14 +19,18 @@ from sqlalchemy import (
     func,
     literal,
     select,
+    text,
 )
 from sqlalchemy.dialects import sqlite
 
 from batchkit.jsonio import dumps
-from batchkit.store import tables
 
 Row = Any  # A named tuple of whichever columns were selected.
 Named = TypeVar("Named", bound=tuple[Any, ...])
+_TALLY = text(
+    "INSERT INTO tallies (shape_id, turn, state, calls) VALUES (:shape_id, :turn, :state, :calls) "
+    "ON CONFLICT (shape_id, turn, state) DO UPDATE SET calls = tallies.calls + excluded.calls"
+)
 
 
 class Tx:
@@ -39,16 +43,16 @@ class Tx:
     def run(self, statement: Executable, parameters: Any = None) -> CursorResult[Any]:
         return self.connection.execute(statement, parameters)
 
-    def all(self, statement: Executable) -> Sequence[Row]:
-        return self.connection.execute(statement).all()
+    def all(self, statement: Executable, **parameters: Any) -> Sequence[Row]:
+        return self.connection.execute(statement, parameters).all()
 
     def tuples(self, kind: type[Named], statement: Executable) -> Iterator[Named]:
         """Rows as named tuples, whose fields are quicker to read than a row's."""
         return map(partial(tuple.__new__, kind), self.all(statement))
 
-    def one(self, statement: Executable) -> Row:
+    def one(self, statement: Executable, **parameters: Any) -> Row:
         """The first row, or None."""
-        return self.connection.execute(statement).first()
+        return self.connection.execute(statement, parameters).first()
 
     def scalar(self, statement: Executable) -> Any:
         return self.connection.execute(statement).scalar()
@@ -97,7 +101,5 @@ class Tx:
             {"shape_id": s, "turn": t, "state": state, "calls": n} for (s, t, state), n in self.tally.items() if n
         ]
         if changes:
-            insert = self.upsert(tables.tallies)
-            added = {"calls": tables.tallies.c.calls + insert.excluded.calls}
-            self.run(insert.on_conflict_do_update(index_elements=["shape_id", "turn", "state"], set_=added), changes)
+            self.run(_TALLY, changes)
         self.tally.clear()
