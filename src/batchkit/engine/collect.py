@@ -1,7 +1,6 @@
 """Reading an ended batch: every call that it was sent gets exactly one outcome, matched by id."""
 
 from collections.abc import Iterator
-from tempfile import SpooledTemporaryFile
 from typing import IO
 
 from batchkit.engine import intents, recording, setbacks
@@ -10,7 +9,7 @@ from batchkit.engine.job import Job
 from batchkit.engine.policies import queueing, stalls
 from batchkit.engine.recording import Answer
 from batchkit.engine.setbacks import Loss
-from batchkit.engine.submission import SPOOL_BYTES
+from batchkit.engine.submission import spool
 from batchkit.jsonio import loads
 from batchkit.providers.failures import MALFORMED, Failure, ProviderError, classify
 from batchkit.providers.types import Remote, Reply
@@ -35,7 +34,7 @@ def outcomes(job: Job, batch: Row, file: IO[bytes]) -> Iterator[tuple[Ticket, Re
 
 
 def collect(job: Job, batch: Row, remote: Remote) -> None:
-    with SpooledTemporaryFile(SPOOL_BYTES) as file:
+    with spool() as file:
         job.client.download(remote, file)
         file.seek(0)
         losses, answered, mentioned = _read(job, batch, file)
@@ -58,7 +57,7 @@ def _read(job: Job, batch: Row, file: IO[bytes]) -> tuple[dict[int, Loss], int, 
     """Record the replies. Returns the failures, and the numbers of calls answered and mentioned."""
     losses: dict[int, Loss] = {}
     answered: set[int] = set()
-    lines = outcomes(job, batch, file)
+    lines, batch_id = outcomes(job, batch, file), batch.id
 
     def record_some() -> bool:
         answers, size = [], 0
@@ -66,7 +65,7 @@ def _read(job: Job, batch: Row, file: IO[bytes]) -> tuple[dict[int, Loss], int, 
             if isinstance(outcome, Failure):
                 losses[ticket.call_id] = Loss(job.client.scrubbed(outcome), job.client.without_key(raw))
                 continue
-            answers.append(Answer(batch.id, "batch", *ticket, outcome, raw))
+            answers.append(Answer(batch_id, "batch", *ticket, outcome, raw))
             size += len(raw)
             if len(answers) == _CHUNK_LINES or size > _CHUNK_BYTES:
                 break

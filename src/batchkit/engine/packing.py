@@ -14,7 +14,7 @@ from batchkit.jsonio import Json, dumps
 from batchkit.providers import formats, models, prices
 from batchkit.providers.types import Message, Request, Shape, Tier
 from batchkit.store import calls, ids, studies
-from batchkit.store.calls import Ready
+from batchkit.store.calls import Ready, StoredNode
 from batchkit.store.exchanges import TOOL_STEP, Exchanges, scripted_call
 from batchkit.store.transaction import Tx
 
@@ -63,7 +63,8 @@ class _Packer:
         dearest: Tier = "batch" if tier == "batch" else "standard"  # A flex call may be served at the standard tier.
         self.price = prices.price(self.lane.provider, self.lane.model, dearest, self.lane.price, self.lane.served_model)
         self.rules = models.caching(self.route.provider, self.route.model)
-        self.may_cache = job.study.execution["cache"]
+        self.round_seconds: float | None = self.lane.typical_seconds
+        self.may_cache: bool = job.study.execution["cache"]
         self.hits = caching.Hits(self.lane.cache_offered, self.lane.cache_hit)
         stored = studies.shapes_of(tx, job.study.id)
         self.shapes = {row.id: Shape(**row.spec) for row in stored if row.lane_id == self.lane.id}
@@ -108,24 +109,18 @@ class _Packer:
             request.seed = int.from_bytes(blake2b(self.keys[node.id] + sample, digest_size=4).digest()) >> 1
         extra = shape.params.get("extra", ())
         if self.rules and ours + text.theirs >= self.rules.minimum and not _own_caching(extra):
-            request.cache = (
-                self.may_cache
-                and tokens >= 0.8 * self.rules.minimum
-                and caching.pays(
-                    self.rules,
-                    self.hits,
-                    self.lane.typical_seconds,
-                    node.heirs,
-                    text.cached > 0,
-                    ids.replicate_of(pick.id),
-                )
-            )
+            request.cache = tokens >= 0.8 * self.rules.minimum and self._caches(pick, node, text)
         most = (
             ours + text.theirs + (TOOL_OVERHEAD if tools or shape.schema else 0) + (len(dumps(extra)) if extra else 0)
         )
         writes = bool(request.cache or _own_caching(extra))
         worst = self.price.worst(most, shape.cap, writes=writes) if self.price else 0.0
         return Packed(pick, formats.write(request), tokens, worst, text.cached if request.cache else 0)
+
+    def _caches(self, pick: Ready, node: StoredNode, text: _Text) -> bool:
+        assert self.rules
+        situation = (node.heirs, text.cached > 0, ids.replicate_of(pick.id))
+        return self.may_cache and caching.pays(self.rules, self.hits, self.round_seconds, *situation)
 
     def _question(self, call_id: int) -> _Text:
         own = self.said[call_id]

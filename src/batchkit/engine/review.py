@@ -14,7 +14,7 @@ from batchkit.store import calls, steps, studies, tables
 from batchkit.store.transaction import Row
 
 _ENOUGH = 5  # Replies of a shape, before their mean is trusted with the budget.
-_PAUSE_PER_CALL = 5e-5  # Seconds between reviews, since each reads every unfinished call.
+_PAUSE_PER_CALL = 1e-4  # Seconds between reviews, since each reads every unfinished call.
 
 
 class Sizes(NamedTuple):

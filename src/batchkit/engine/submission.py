@@ -14,7 +14,7 @@ from batchkit.store import batches, steps, studies, tables
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Row, Tx
 
-SPOOL_BYTES = 2_000_000
+_SPOOL_BYTES = 2_000_000
 _CREATE_TRIES = 4
 
 
@@ -29,10 +29,15 @@ class _Lines:
     unsendable: list[tuple[int, str]] = field(default_factory=list)
 
 
+def spool() -> IO[bytes]:
+    """For a batch's input or results, which go to disk once they are large."""
+    return SpooledTemporaryFile(_SPOOL_BYTES, buffering=1 << 18)
+
+
 def submit(job: Job, picks: Sequence[Ready], queue_room: float, *, queue_empty: bool) -> str | None:
     """Send as many of these calls as fit. Returns what the lane must wait for, if none can go."""
     label = intents.new_label()
-    with SpooledTemporaryFile(SPOOL_BYTES) as file:
+    with spool() as file:
         lines = _write(job, picks, label, file, queue_room, queue_empty)
         with job.write() as tx:
             job.refresh(tx)

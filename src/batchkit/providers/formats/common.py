@@ -32,7 +32,7 @@ def counted(read: Callable[..., Usage], *counts: Any) -> Usage | None:
         usage = read(*counts)
     except MALFORMED:
         return None
-    if not all(type(count) is int and 0 <= count < 2**31 for count in usage):
+    if set(map(type, usage)) != {int} or min(usage) < 0 or max(usage) >= 2**31:
         return None
     adds_up = usage.cache_write_1h <= usage.cache_write <= usage.input - usage.cache_read
     return usage if adds_up else None
@@ -40,6 +40,8 @@ def counted(read: Callable[..., Usage], *counts: Any) -> Usage | None:
 
 def first_token(logprobs: Any, field: str) -> list[tuple[str, float]] | None:
     """The alternatives for the first token, from either of OpenAI's formats. Some servers write log(0) as null."""
+    if not logprobs:
+        return None
     try:
         top = [(entry["token"], entry["logprob"]) for entry in logprobs[field][0]["top_logprobs"]]
         possible = [(token, float(value)) for token, value in top if value not in (None, -math.inf)]

@@ -14,7 +14,12 @@ def write(request: Request) -> Json:
     shape = request.shape
     items: list[object] = []
     for message in request.messages:
-        items += _items(message)
+        if message.native:
+            items.append(Fragment(message.native[1:-1]))  # The stored list's items, spliced into this one.
+        elif message.tool_calls:
+            items += _tool_items(message)
+        else:
+            items.append({"role": message.role, "content": message.text})
     body: Json = {
         "model": request.route.model,
         "input": items,
@@ -41,9 +46,7 @@ def write(request: Request) -> Json:
     return body
 
 
-def _items(message: Message) -> list[object]:
-    if message.native:
-        return [Fragment(message.native[1:-1])]  # The stored list's items, spliced into this one.
+def _tool_items(message: Message) -> list[object]:
     if message.role == "tool":
         pairs = zip(message.tool_calls, message.results, strict=True)
         return [{"type": "function_call_output", "call_id": call.id, "output": result} for call, result in pairs]
