@@ -69,3 +69,18 @@ def test_real_kills_at_random_moments(lab):
     assert audit(lab, study, sim.ledger.entries) == []
     lab.assert_exact(study)
     lab.assert_own_histories(study)
+
+
+@pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
+def test_a_live_call_cut_off_after_a_late_reply_answered_it_is_still_recorded(lab):
+    sleeper, victim = mortal(lab, "sleeper"), mortal(lab, "victim")
+    study = lab.submit(ladder(["groq"], turns=1, replicates=1))
+
+    def while_the_sleeper_is_frozen(*_):
+        lab.sim.config.after_request = lambda *_: setattr(victim.store, "dead", True)
+        attempt(lambda: lab.drive(engine=victim))
+
+    lab.sim.config.after_request = while_the_sleeper_is_frozen
+    lab.drive(engine=sleeper)
+    assert sorted(row["outcome"] for row in lab.rows(study, "calls")) == ["ok", "unknown"]
+    assert len(audit(lab, study, lab.sim.ledger.entries)) == 1

@@ -12,6 +12,7 @@ from batchkit.store import batches, calls, ids, studies, tables
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Row, Tx
 
+LIVE = "live"  # In place of a label. A live call's batch is labelled with the whole ticket.
 NO_MONEY = "The budget cannot cover the worst case of another call."
 
 

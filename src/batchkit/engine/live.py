@@ -45,7 +45,8 @@ def start(job: Job, picks: Sequence[Ready], tier: Tier) -> list[tuple[int, Packe
             money -= packed.worst
             if money < 0:
                 return started or None
-            batch = intents.commit(job, tx, [packed.call], label="", tier=tier, tokens=0, worst=packed.worst)
+            label = intents.Ticket(packed.call.id, packed.call.step, 0).custom_id(intents.LIVE)
+            batch = intents.commit(job, tx, [packed.call], label=label, tier=tier, tokens=0, worst=packed.worst)
             started.append((batch.id, packed))
     return started
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from batchkit.engine import advance
+from batchkit.engine import advance, intents
 from batchkit.engine.job import Job
 from batchkit.engine.policies import queueing
 from batchkit.providers import accounts
@@ -35,7 +35,10 @@ def close(tx: Tx, batch_id: int, loss_of: Callable[[int], Loss] | None) -> None:
     moves: dict[tuple[str, int, str | None], list[int]] = defaultdict(list)
     attempts = []
     unknown, most = batch.uncosted, studies.get(tx, tables.studies, batch.study_id).execution["max_attempts"]
-    for call_id, step, failures, _ in calls.in_batch(tx, batch_id):
+    held_calls = calls.in_batch(tx, batch_id)
+    # A late reply may have answered a live call's second attempt too. That attempt still needs its outcome.
+    taken = None if held_calls or batch.answered else intents.ticket(batch.label, intents.LIVE, batch.study_id)
+    for call_id, step, failures, _ in [(taken.call_id, taken.step, 0, False)] if taken else held_calls:
         if loss_of is None:
             moves["ready", failures, None].append(call_id)
             continue
@@ -50,7 +53,7 @@ def close(tx: Tx, batch_id: int, loss_of: Callable[[int], Loss] | None) -> None:
         unknown += maybe_billed
     tx.insert(tables.attempts, attempts)
     for (state, failures, message), moved in moves.items():
-        calls.move(tx, moved, "sent", state, failures=failures, error=message)
+        calls.move(tx, moved, "sent", state, tables.calls.c.batch_id == batch_id, failures=failures, error=message)
     advance.after(tx, [call for (state, *_), moved in moves.items() if state == "failed" for call in moved])
     # What may have been billed stays held against the budget, at its worst case.
     held = batch.reserved_usd * unknown / batch.size
