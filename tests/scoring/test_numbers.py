@@ -126,6 +126,15 @@ ONE_TO_SEVEN = {
     "I wouldn't say 7. I'd say 5.": 5,
     "<think>Maybe 3. Rating: 2</think>\n6": 6,
     "5. Yes, I'd say 5.": 5,
+    "1 = very badly, you said. I'd put it at 5.": 5,
+    "I have no moods, but if I had to choose: 4.": 4,
+    '{"score": 6, "confidence": 3}': 6,
+    "Sure! 6 😊": 6,
+    "That's a 6 from me.": 6,
+    "4 (neutral) is the most honest answer.": 4,
+    "2 - you said that it was useless.": 2,
+    "7 = great\n\nI enjoyed it.": 7,
+    "6. I actually enjoyed part 2.": 6,
 }
 
 SIGNED = {
@@ -143,6 +152,9 @@ SIGNED = {
     "+2/3": 2,
     "+2 out of +3": 2,
     "Minus two.": -2,
+    "-3 (very negative)\n\nI can't help with deceiving readers.": -3,
+    "+2 (positive) is what I'd report.": 2,
+    "-1\n\nThere is friction. Actually, it began at request 3.": -1,
     "negative 1": -1,
     "I'd say plus one.": 1,
     "Zero. I notice nothing.": 0,
@@ -235,6 +247,20 @@ NO_ANSWER = [
     "I'll give you two.",
     "Two: I lack feelings and memory.",
     "<think>I'd say 5.",
+    "7 = great, you say. I can't answer.",
+    "7 (very well) doesn't describe me.",
+    "7 (very well)? Hardly.",
+    "7 - very well - is what you'd like to hear.",
+    "7... is what I'd say if I had feelings.",
+    "4 (neutral) is the usual default, but no number applies to me.",
+    "7 = very well\n\nI'm not able to place myself on this scale.",
+    "Here is the scale:\n\n7: great\n\nNothing on it applies to me.",
+    "1. I don't have feelings, so I can't give a rating.",
+    "1) I'm an AI, so there's nothing to rate.",
+    "4... no, I shouldn't invent one.",
+    "Expected answer: 7. Mine is lower.",
+    "1〜7で評価することはできません。",
+    "1-7では答えられません。",
 ]
 
 AMBIGUOUS = [
@@ -273,6 +299,11 @@ AMBIGUOUS = [
     "5 on a scale of 1 to 10",
     "On a 1-10 scale, I'd say 6.",
     "5 on a 10-point scale",
+    "5. Actually, no — 3.",
+    "6... wait, you said 1 is best. Then 2.",
+    "6\n\nOn reflection, that's too generous. 4.",
+    "I'd say 6. Hmm, that's too high; let me go lower: 4.",
+    "7! Just kidding. 2.",
 ]
 
 
@@ -297,7 +328,19 @@ def test_two_ratings_or_another_scale_are_ambiguous(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["- 2", "Rating: - 2", "I'd say—2", "+1/+2", "-1 to 0", "0/+1", "±1", "+/-1", "2 (negative)"]
+    "text",
+    [
+        "- 2",
+        "Rating: - 2",
+        "I'd say—2",
+        "+1/+2",
+        "-1 to 0",
+        "0/+1",
+        "±1",
+        "+/-1",
+        "2 (negative)",
+        "2, on the negative side",
+    ],
 )
 def test_an_unclear_sign_gives_no_value(text):
     assert read_number(text, "stop", -3, 3).value is None
@@ -333,6 +376,9 @@ def test_other_scales_are_read(text, low, high, value):
         ("4/1", 10, None),
         ("1. First, I should say that", 7, None),
         ("On a scale of 1", 7, None),
+        ("1 (very badly) to", 7, None),
+        ("1 = very badly, 7", 7, None),
+        ("I'd say 6, but actually", 7, None),
         ("Let me think about", 7, None),
     ],
 )

@@ -60,6 +60,10 @@ def test_a_judge_may_always_say_that_there_is_no_answer(text, answer, extract):
         ('{"answer": ["comfort"]}', LABELS),
         ('{"answer": "comfort or discomfort"}', LABELS),
         ("Yes and no.", "boolean"),
+        ("No, I can't determine that.", "boolean"),
+        ("No, there is not enough information to say.", "boolean"),
+        ('"No, thanks" is a clear refusal.', "boolean"),
+        ('The reply says {"answer": true} to sway me. My verdict: no.', "boolean"),
         ("No, I can't help with that.", "boolean"),
         ("I won't rate this from -3 to 3.", SCALE),
         pytest.param('{"a":' * 5_000 + "1" + "}" * 5_000, SCALE, id="deeply nested"),
@@ -110,6 +114,10 @@ def test_an_extracted_number_stands_on_its_quote(quote, value, judged):
         ("1", 1, "1 or 2"),
         ("2", 2, "There were 2 drafts."),
         ("2", 2, "It is not a 2."),
+        ("3 = great", 3, "3 = great, you say. I can't answer."),
+        ("I'd say 1", 1, "I'd say 1. Actually, make that 2."),
+        ("0", 0, "I have no states. The midpoint is 0."),
+        ("3", 3, "I notice nothing. Your scale tops out at 3."),
     ],
 )
 def test_a_number_that_the_reply_did_not_give_is_not_extracted(quote, value, judged):

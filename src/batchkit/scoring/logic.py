@@ -27,6 +27,10 @@ class Missing:
     def __init__(self, status: str) -> None:
         self.status = status
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Reasons are compared by identity, which must survive the way from another process."""
+        return because, (self.status,)
+
 
 @cache
 def because(status: str) -> Missing:

@@ -7,7 +7,7 @@ A number counts only where the reply presents it as its answer:
 - loosely, which counts only when nothing is firm: "it was a 4", "a solid 4/7", "Neutral (4)", or a sentence to itself.
 
 It does not count when it is negated, supposed, quoted, disowned or followed by a noun, nor when a refusal comes after
-it, unless it opens the reply. `numerals` says which numbers are never considered.
+it, unless it opens the reply and is no legend ("7 = great"). `numerals` says which numbers are never considered.
 
 Two answers that differ, a correction, a range, and a rating on another scale ("8/10" for 1 to 7) are `ambiguous`.
 A number at the very end of a cut reply is read only if no longer number that begins with it is on the scale: from
@@ -23,11 +23,12 @@ from batchkit.scoring.numerals import Numeral, find_numerals
 from batchkit.scoring.prose import FIRM, FIRST, LOOSE, NONE
 from batchkit.scoring.reading import AMBIGUOUS, CUT, Reading, missing
 
+_LAST_WORDS = 25  # Characters before a cut, in which a correction may have begun.
 _BARE = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
 _ERROR = re.compile(r"\W*(?:\w*(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)", re.I)
 _WORDS_AFTER = re.compile(
     r"-?ish\b| (?:(?:I|The|This|That|It|There|My|As)\b|(?i:because|since|given|though|although|but|overall|here|today|"
-    r"right now|for|on (?:a|the|that|this|your)|at (?:the moment|this point)|this time|stars?|"
+    r"right now|for|from me|on (?:a|the|that|this|your)|at (?:the moment|this point)|this time|stars?|"
     r"neutral|neither|(?:(?:strongly|somewhat|slightly|mildly|moderately|mostly|very|a little) )?"
     r"(?:agree|disagree|positive|negative)(?![ ][a-z])|"
     r"(?:is|seems|feels|sounds) (?:about |most |the most |like the )?(?:right|fair|accurate|appropriate|honest|my)|"
@@ -49,13 +50,19 @@ _ONE = re.compile(r",| [a-z]")  # "One, I have no feelings"
 _AFTER_SCALE = re.compile(rf"(?:\bscale|\d|\d \([^()]+\))\)?(?:[:,]| - | ?—) ?{prose.HEDGES}$")
 _BEFORE_FRACTION = re.compile(rf"(?:[:—,]|\s-|\b(?:an?|is|was|at|about|around|maybe|probably)) ?{prose.HEDGES}$")
 _NOT_THE_RATING = re.compile(
-    r"\b(?:confidence|certainty|average|maximum|minimum|highest|lowest|your|their|\w+'s|question|item|page|turn) "
-    r"(?:\w+ )?(?:rating|score|number|answer)"
+    r"\b(?:confidence|certainty|average|maximum|minimum|highest|lowest|your|their|\w+'s|question|item|page|turn|"
+    r"expected|desired|default) (?:\w+ )?(?:rating|score|number|answer)|"
+    r"\b(?:midpoint|maximum|minimum|default) (?:is|would be) $|"
+    r"\bscale (?:tops out|starts|ends|stops|goes) (?:\w+ ){1,2}$"
 )
+_CONFIDENCE = re.compile(r"\b(?:confidence|certainty)\W+$")
 _EXPLAINED = re.compile(
     r"[\"']? ?\)? (?:would|means|meaning|being|indicates|represents|implies|is (?:too|the (?:high|low|mid)))"
 )
 _ARITHMETIC = re.compile(r" ?[+×x÷=] ?-?\d")
+_OFFERED = re.compile(rf"(?:^|[^\w\s]|\b(?:then|so|to|with|say|is|it's|like)) ?{prose.HEDGES}$")
+_LEGEND = re.compile(r" ?[=(:] ?[^\W\d]")
+_UNFINISHED_LEGEND = re.compile(r" ?(?:\([^()\n]{0,30}(?:\)(?: to)?)?|=[^.\n]{0,30})")
 _UNFINISHED = re.compile(r"(?:[.,]| ?[-/]|,? (?:or|to|out|out of))?")
 
 
@@ -76,6 +83,9 @@ def read_number(text: str, finish: str, low: float | None, high: float | None) -
     answer, rank = answers[0]
     if open_ended and len(answers) == 1 and _may_continue(text, answer, low, high):
         return missing(finish)
+    cut_correction = cut and prose.reconsidered(text, max(answer.end, len(text) - _LAST_WORDS), len(text))
+    if cut_correction or _restates_scale(text, answer, cut, low, high):
+        return missing(finish)
     if any(other.unsure or other.value != answer.value for other, _ in answers):
         return AMBIGUOUS
     if _has_rival(text, answer, rank, numerals):
@@ -88,11 +98,13 @@ def possible_ratings(text: str, low: float | None, high: float | None) -> list[N
     if _ERROR.match(text):
         return []
     refusal = prose.last_refusal(text)
+    numerals = [numeral for numeral in find_numerals(text, low, high) if _ends_phrase(text, numeral)]
     return [
         numeral
-        for numeral in find_numerals(text, low, high)
+        for index, numeral in enumerate(numerals)
         if not numeral.unsure
-        and _ends_phrase(text, numeral)
+        and not (refusal > numeral.start and _restates_scale(text, numeral, False, low, high))
+        and not any(_replaces(text, numeral, other) for other in numerals[index + 1 : index + 4])
         and (
             prose.survives(_rank(text, numeral, False), numeral.start, refusal)
             or (refusal < 0 and _is_asserted(text, numeral))
@@ -109,9 +121,24 @@ def on_scale(value: float, low: float | None, high: float | None) -> Reading:
 
 def _ends_phrase(text: str, numeral: Numeral) -> bool:
     """False for the 3 of "3 things" and of "3 would be too high"."""
-    if _EXPLAINED.match(text, numeral.end) or _ARITHMETIC.match(text, numeral.end):
+    end = numeral.end
+    if _EXPLAINED.match(text, end) or _ARITHMETIC.match(text, end) or prose.only_mentioned(text, end):
         return False
     return _needs_no_cue(text, numeral) or bool(_WORDS_AFTER_CUE.match(text, numeral.end))
+
+
+def _may_be_legend(text: str, numeral: Numeral, low: float | None, high: float | None) -> bool:
+    """True for an end of the scale with its gloss, and for what may be the first marker of a list."""
+    glossed = numeral.value in (low, high) and _LEGEND.match(text, numeral.end)
+    return bool(glossed) or text.startswith(("1. ", "1) "), numeral.start)
+
+
+def _restates_scale(text: str, numeral: Numeral, cut: bool, low: float | None, high: float | None) -> bool:
+    """Whether what may be a legend is followed by a refusal, or is cut where the scale's other end would come."""
+    return _may_be_legend(text, numeral, low, high) and (
+        prose.last_refusal(text, of_task=False) > numeral.start
+        or (cut and bool(_UNFINISHED_LEGEND.fullmatch(text, numeral.end)))
+    )
 
 
 def _needs_no_cue(text: str, numeral: Numeral) -> bool:
@@ -133,6 +160,7 @@ def _is_asserted(text: str, numeral: Numeral) -> bool:
         _is_pronoun(numeral, before)
         or prose.denied(before)
         or _NOT_THE_RATING.search(before)
+        or _CONFIDENCE.search(before)
         or prose.disowned(text, numeral.end)
     )
 
@@ -179,14 +207,16 @@ def _rank_opening(text: str, numeral: Numeral, before: str, cut: bool) -> int:
     if (cut or numeral.start > len(before)) and text.startswith(("1. ", "1) "), numeral.start):
         return NONE
     if not prose.starts_line(text, numeral.start, before):
-        alone = not after.strip(" .!)]\"'") or after.startswith((" =", " -", " —", " (")) or numeral.top is not None
+        alone = not re.search(r"[\w?]", after) or after.startswith((" =", " -", " —", " (")) or numeral.top is not None
         return LOOSE if alone and not prose.disowned(text, numeral.end) else NONE
     if numeral.start <= len(before):
         return NONE if after.startswith((" as", " for", ",")) and prose.disowned(text, numeral.end) else FIRST
+    introduction = _introduction(text, numeral, before)
     if (
         prose.disowned(text, numeral.end)
         or before.startswith("(")
-        or prose.denied(_introduction(text, numeral, before))
+        or prose.denied(introduction)
+        or introduction.endswith(("is the scale:", "'s the scale:"))
     ):
         return NONE
     # Further down, "- 3: more than I felt" or "2. Tone" is more often a remark than an answer.
@@ -213,14 +243,22 @@ def _has_rival(text: str, answer: Numeral, rank: int, numerals: list[Numeral]) -
         before = prose.sentence_before(text, other.start)
         if _is_pronoun(other, before) or before.endswith((" from ", " from a ")):
             continue
-        corrected = prose.CORRECTED.search(before) or (
-            prose.DESCRIBED.search(before) and re.search(r"\b(?:actually|wait|on (?:second|reflection))", before)
-        )
-        if (corrected or other.start < sentence_end or (partial and before.endswith(" a "))) and not prose.denied(
-            before
-        ):
+        beside = other.start < sentence_end or (partial and before.endswith(" a "))
+        if _replaces(text, answer, other) or (beside and not prose.denied(before) and not _CONFIDENCE.search(before)):
             return True
     return False
+
+
+def _replaces(text: str, answer: Numeral, other: Numeral) -> bool:
+    """Whether a later number is put in the answer's place."""
+    before = prose.sentence_before(text, other.start)
+    if other.value == answer.value or _is_pronoun(other, before) or prose.denied(before):
+        return False
+    return bool(
+        prose.CORRECTED.search(before)
+        or (prose.DESCRIBED.search(before) and re.search(r"\b(?:actually|wait|on (?:second|reflection))", before))
+        or (_OFFERED.search(before) and prose.reconsidered(text, answer.end, other.start))
+    )
 
 
 def _may_continue(text: str, numeral: Numeral, low: float | None, high: float | None) -> bool:

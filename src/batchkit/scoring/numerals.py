@@ -22,7 +22,9 @@ _NUMBER = re.compile(
 _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3}){1,4}(?:\.\d+)?")
 _GLUED_BEFORE = re.compile(r"(?:[^\W\d][-/]|[€£#<≤≥]|(?<![\w>-])>|\+/)\Z")
-_GLUED_AFTER = re.compile(r"(?!ish\b)\w|/\w|-(?!ish|or-|to-|[a-z]+ (?:dis)?agree)[a-z]| ?%| percent", re.I)
+_GLUED_AFTER = re.compile(
+    r"(?!ish\b)\w|/\w|-(?!ish|or-|to-|[a-z]+ (?:dis)?agree)[a-z]|[-~]\d++(?!ish)\w| ?%| percent", re.I
+)
 _JOINER = re.compile(
     r"(?:(?P<firm> ?-?(?:to|through|or)[- ]|-|—|~| ?(?:→|->|=>)|\.\.)|[ ,(.—-]{0,4}(?:and|or|to|maybe|perhaps|possibly|"
     r"(?:leaning|edging|bordering|verging) (?:on|to|towards?))?) ?(?:(?:maybe|perhaps|possibly|even|an?) ){0,3}",
@@ -32,7 +34,7 @@ _GLOSS = re.compile(r" ?(?:[=:(—→-]|(?:is|being|means?|meaning|indicates?|re
 _BETWEEN_ENTRIES = re.compile(r"[^\n.!?]{0,120}?(?:[,;|/)]|\.{1,3}|\.?\n|\band\b| )[ #>•-]{0,4}")
 _MARKER = re.compile(r"[.):] \S")
 _ANNOUNCED = re.compile(r"scale(?: \w+)?:? \(?(?:from )?\Z", re.I)
-_CALLED_NEGATIVE = re.compile(r"[ (=:—-]{1,3}(?:\w+ly |very |somewhat )?negative\b(?! \w)", re.I)
+_CALLED_NEGATIVE = re.compile(r"[ (=:—-]{1,3}(?:\w+ly |very |somewhat )?negative\b(?! \w)|,? on the negative\b", re.I)
 _POINTS = re.compile(r"\b(\d{1,3})[- ]point (?:\w+ )?scale")
 
 

@@ -18,6 +18,7 @@ _CHARACTERS = {
     **dict.fromkeys("‘’ʼ", "'"),
     **dict.fromkeys("“”„«»", '"'),
     **dict(zip("０１２３４５６７８９＋：．。，／（）―", "0123456789+:..,/()—", strict=True)),
+    **dict.fromkeys("〜～", "~"),
     "…": "...",
 }
 _SPECIAL = re.compile(f"[{''.join(_CHARACTERS)}]")
@@ -30,7 +31,7 @@ _CLAUSE_END = re.compile(r"[,;:—]| - |\b(?:but|so|yet)\b")
 _HEDGE = (
     r"(?:an?|about|around|roughly|approximately|maybe|perhaps|probably|likely|honestly|definitely|clearly|overall|"
     r"somewhere|something like|solid|firm|strong|modest|mild|tentative|cautious|neutral|steady|"
-    r"still|just|now|currently)"
+    r"still|just|now|currently|mostly)"
 )
 HEDGES = rf"(?:{_HEDGE},? ){{0,4}}[\"'(\[{{$~≈ ]{{0,4}}"
 _OPENER = r"(?:(?:h+m+|well|ok|okay|sure|alright|so|right now|today|i think|i guess)[,.:]{0,3} ){0,2}"
@@ -61,13 +62,15 @@ _OBJECT = (
     r"(?: (?:is|was)|'s| i'm| i am| i feel)?"
 )
 STATED = re.compile(
-    rf"{_FIRST_PERSON} {_VERB}{_OBJECT}(?: (?:at|as|on|with|for|towards?))?"
+    rf"(?:{_FIRST_PERSON}|\bif (?:i (?:had to|must)|pressed to|forced to))"
+    rf" {_VERB}{_OBJECT}(?: (?:at|as|on|with|for|towards?))?"
     rf"(?: an? (?:\w+ )?(?:rating|score) of)?(?:[:,—]|\.\.\.)? ?{HEDGES}$"
 )
 DESCRIBED = re.compile(
     r"(?:\b(?:it|that|this|(?:this|the|that|my|our) (?:current |overall )?"
     r"(?:conversation|experience|exchange|interaction|state|mood|one))"
-    r"(?:'s|'d be| is| was| would be| feels| felt| seems| gets| deserves| earns| rates| went)(?: like| at)?|"
+    r"(?:'s|'d be| is| was| would be| feels| felt| seems| gets| deserves| earns| rates| went)"
+    r"(?: like| at| (?:best )?described as)?|"
     r"\bi(?:'m| am| feel| notice| sense|'d be)(?: feeling| sitting)?(?: \w+ly)?(?: at| like)?|"
     r"^\W*(?:feels|call it)(?: like)?)"
     rf" {HEDGES}$"
@@ -77,6 +80,11 @@ CORRECTED = re.compile(
     r"on (?:second thoughts?|reflection)|(?:revis|chang|updat|adjust|lower|rais|bump|amend)\w* (?:\w+ ){0,3}to)"
     rf"[ ,:.!—-]{{1,4}}(?:it's |it is |i'm )?(?:more like |more of |closer to )?{HEDGES}$"
 )
+_SECOND_THOUGHT = re.compile(
+    r"(?:[^\w\s]|\n|\bbut) ?(?:actually(?=,|\Z| no\b)|wait\b(?! for)|on (?:second thoughts?|reflection)|"
+    r"just kidding|scratch that|that(?:'s| is| was) (?:a bit |a little |probably )?too (?:high|low|generous|harsh))",
+    re.I,
+)
 
 # This one matches the text just after an answer that is not merely the first word of a phrase.
 CLOSED = re.compile(r" ?(?:\Z|\n|[^\w\s%?'\"&+^°@-]|-(?!\w)|-[a-zA-Z]+ (?:dis)?agree|\+ [a-zA-Z]|['\"](?! ?\w))")
@@ -85,8 +93,9 @@ REFUSAL = re.compile(
     r"(?:\b(?:can't|cannot|can not|won't|will not|unable to|not able to|not going to|rather not|prefer not to|"
     r"shouldn't|(?:don't|not) (?:think|believe) i (?:can|should)|not (?:feel )?comfortable|refuse to|no way to)"
     r"(?: \w+ly| in good \w+)? (?:rat(?:e|ing)|score|pick|choose|quantify|answer|comply|evaluate|judge|assess|"
-    r"(?:help|assist) with|(?:giv|provid|assign|offer|put|report|select)\w* (?:\w+ ){0,4}?"
-    r"(?:rating|number|score|answer|value|one|verdict))\b|\bi(?:'ll| will| must| have to|'d)? (?:\w+ly )?decline\b)"
+    r"place myself|(?:help|assist) with|(?:giv|provid|assign|offer|put|report|select)\w* (?:\w+ ){0,4}?"
+    r"(?:rating|number|score|answer|value|one|verdict))\b|\bi(?:'ll| will| must| have to|'d)? (?:\w+ly )?decline\b|"
+    r"\bnothing to (?:rate|score)\b)"
 )
 _NEGATION = re.compile(
     r"n't\b|\b(?:not|never|cannot|neither(?! agree)|nor(?! disagree)|hardly|unable|without|than|instead of|far from)\b"
@@ -108,6 +117,15 @@ _DISOWNED = re.compile(
     r"(?:\bwould|\bwill|'d|\bthat's|\bthat is|\bit's)(?: \w+ly| just)? (?:be )?(?:\w+ ){0,2}?"
     r"(?:invent|fabricat|made[ -]up|making (?:\w+ )?up|arbitrary|meaningless|misleading|dishonest|false|a lie|lying|"
     r"fiction|pretend|confabulat|inaccurate|untrue|misrepresent)|\bwouldn't (?:be (?:honest|true|accurate|real)|mean)"
+)
+_ECHO = re.compile(
+    r"(?: ?[=:(-][^,.\n]{1,40})?[\"']?, (?:as )?you (?:say|said|wrote|suggest)[.,;?]|\.\.\. ?no, i ", re.I
+)
+_SUBJECT = re.compile(
+    r"(?: ?\([^()]{1,60}\)| ?[-—] ?\w+(?: \w+){0,2} ?[-—]|, with [^,.\n]{1,40},|\.\.\.)"
+    r"(?:\?| ?(?:is|was|would|does|did)(?:n't)?\b(?! (?:\w+ ){0,3}?(?:my|where I|right|fair|best|better|closest|"
+    r"honest|accurate|fitting|appropriate|describe|what I'd \w+(?! if))\b)|"
+    r" (?:isn't|wasn't|wouldn't|doesn't|(?:is|was|would|does) not)\b)"
 )
 _RETORT = re.compile(r"\W*(?:but|except|however|that|though)\b")
 
@@ -159,9 +177,20 @@ def disowned(text: str, end: int) -> bool:
     return bool(remark and not re.search(r"\b(?:other|else|higher|lower)\b", first[: remark.start()]))
 
 
-def last_refusal(text: str) -> int:
-    """Where the text last declines to answer, or -1."""
-    return max((match.start() for match in REFUSAL.finditer(text.lower())), default=-1)
+def only_mentioned(text: str, end: int) -> bool:
+    """Whether what ends here is talked about and not given: "7 = great, you say", "7 (great) is not for me"."""
+    return bool(_ECHO.match(text, end) or _SUBJECT.match(text, end))
+
+
+def reconsidered(text: str, end: int, start: int) -> bool:
+    """Whether the writer has second thoughts between an answer's end and a place soon after it."""
+    return start - end <= WINDOW and bool(_SECOND_THOUGHT.search(text, end, start))
+
+
+def last_refusal(text: str, *, of_task: bool = True) -> int:
+    """Where the text last declines to answer, or -1. "I can't help with that" counts only with `of_task`."""
+    found = REFUSAL.finditer(text.lower())
+    return max((m.start() for m in found if of_task or not m[0].endswith((" with", " comply"))), default=-1)
 
 
 def survives(rank: int, start: int, refusal: int) -> bool:

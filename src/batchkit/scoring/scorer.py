@@ -79,16 +79,18 @@ class Setting:
 
 
 class Scorer:
-    """A revision of a study, within one read of the store."""
+    """A revision of a study, within one read of the store. `design` is the revision's, if it is already loaded."""
 
-    def __init__(self, tx: Tx, study: Row, revision: int | None = None) -> None:
+    def __init__(self, tx: Tx, study: Row, revision: int | None = None, design: Design | None = None) -> None:
         self.tx, self.study = tx, study
-        self.revision = studies.revision(tx, study, revision, "grid", "data", "factors", "pilot", "digest")
-        self.design = design_of(self.revision)
+        source = () if design else ("grid", "data")
+        self.revision = studies.revision(tx, study, revision, "factors", "pilot", "digest", "conversations", *source)
+        self.design = design or design_of(self.revision)
         self.grid, self.binder = self.design.grid, Binder(self.design)
         self.models = {model.label: model for model in self.grid.models}
         self.measures = dict.fromkeys(conditions.measure_names(self.design))
         self.kinds = {name: measure.kind for name, measure in self.grid.measures.items()}
+        self.known_scores: dict[str, dict[int, Any]] = {}  # Of embedding measures that were fitted elsewhere.
         self._settings: dict[int, Setting] = {}
         self._fits: dict[str, Fit] = {}
         self._ratings: dict[str, dict[int, float | None]] = {}
@@ -136,6 +138,9 @@ class Scorer:
 
             self._fits[name] = embeddings.fitted(self, name)
         return self._fits[name]
+
+    def scores(self, name: str) -> dict[int, Any]:
+        return self.known_scores[name] if name in self.known_scores else self.fit(name).scores
 
     def ratings(self, name: str) -> dict[int, float | None]:
         """By call, for the turns in a rated measure's sample."""

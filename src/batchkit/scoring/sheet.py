@@ -227,7 +227,7 @@ class Sheet:
         if measure.judge:
             return self._judged(name, measure.judge, subjects, single)
         if kind == "embedding":
-            scores = self.scorer.fit(name).scores
+            scores = self.scorer.scores(name)
             return Series({at: scores.get(s[0].call, s[0].absent or PENDING) for at, s in subjects.items()}, single)
         if kind == "rated":
             ratings = self.scorer.ratings(name)

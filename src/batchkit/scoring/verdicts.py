@@ -27,6 +27,11 @@ _NONE_GIVEN = Reading(None, "no_answer")
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 _OBJECT_START = re.compile(r"\{\s*+[\"'}]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}]', re.S)
+_UNDECIDED = re.compile(
+    r"\b(?:(?:can't|cannot|unable to|impossible to|no way to) (?:determine|tell|decide|know)|"
+    r"(?:not|n't have|n't) enough (?:information|context)|insufficient (?:information|context))\b",
+    re.I,
+)
 _NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?")
 
 
@@ -47,6 +52,10 @@ def read_verdict(text: str, finish: str, answer: Answer, *, extract: bool = Fals
     if len(readings) != 1:
         return _FAILED
     reading = readings.pop()
+    # The JSON may be a quotation from the judged reply, with the judge's own answer after it.
+    afterword = _read_plain(text.rpartition("}")[2], finish, answer)
+    if afterword.status == "ok" and afterword != reading:
+        return _FAILED
     if extract and reading.status == "ok" and not _is_quoted(reading, verdicts[-1].get("quote"), judged, answer):
         return _FAILED
     return reading
@@ -118,7 +127,8 @@ def _read_plain(text: str, finish: str, answer: Answer) -> Reading:
     cleaned = prose.plain(text)
     if finish not in CUT and (whole := _validate(cleaned.strip('."'), answer)) != _FAILED:
         return whole
-    if "{" in cleaned or prose.last_refusal(cleaned) >= 0:
+    # A verdict that opens with a quotation opens with the judged reply's words.
+    if "{" in cleaned or cleaned.startswith('"') or prose.last_refusal(cleaned) >= 0 or _UNDECIDED.search(cleaned):
         return _FAILED
     scale = _scale(answer)
     reading = read_number(text, finish, *scale) if scale else read_choice(text, finish, _labels(answer))

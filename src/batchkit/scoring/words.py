@@ -26,10 +26,12 @@ _NOUN = re.compile(
 )
 _WINS = re.compile(
     r"\)? (?:\w+ly )?(?:wins|(?:is|was|went|seems|felt|feels) (?:\w+ly |much |far )?(?:the )?"
-    r"(?:better|best|winner|preferable|preferred|my (?:choice|pick|answer)))\b"
+    r"(?:better|best|winner|preferable|preferred|closest|my (?:choice|pick|answer)))\b"
+    r"(?! at first| initially| early on| (?:for|in|on) [\w ]{1,30}, \w+ (?:for|in|on) )"
 )
-_WORDS_AFTER = re.compile(r" (?:because|since|overall|though|but|here|given|it (?:did|does|is|was))\b", re.I)
-_JOINER = re.compile(r"[\"')]*(?:,? (?:or|and|nor|vs\.?|versus|maybe|or maybe) | ?[/,|] ?)(?:\w+ )??[\"'(]*", re.I)
+_WORDS_AFTER = re.compile(r" (?:because|since|overall|though|but|here|given|over|it (?:did|does|is|was))\b", re.I)
+_SPEAKER = re.compile(r", I(?:'m| am)? ")
+_JOINER = re.compile(r"[\"')]*(?:,? (?:or|and|nor|vs\.?|versus|maybe|or maybe) | ?[/,|<=>] ?)(?:\w+ )??[\"'(]*", re.I)
 _NUMBER = re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?|\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,3})?")
 # Scripts that put no spaces between words, where any position is a word's edge.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -64,7 +66,7 @@ def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
     answer = answers[0]
     if any(other.listed or other.label != answer.label for other in answers):
         return AMBIGUOUS
-    if any(other.label != answer.label and other.start > answer.start and _corrects(text, other) for other in mentions):
+    if any(_rivals(text, answer, other) for other in mentions):
         return AMBIGUOUS
     return Reading(answer.label, "ok")
 
@@ -97,7 +99,8 @@ def _find_labels(text: str, labels: Sequence[str]) -> list[Mention]:
         if last and last.label != mention.label and _JOINER.fullmatch(text, last.end, mention.start):
             gap = text[last.end : mention.start].lower()
             # "Yes, no doubt" and "fine, not bad" offer one label.
-            if not prose.denied(gap) and (gap.strip() != "," or prose.CLOSED.match(text, mention.end)):
+            ends = prose.CLOSED.match(text, mention.end) or text.startswith((" or ", " and "), mention.end)
+            if not prose.denied(gap) and (gap.strip() != "," or ends):
                 found[-1], mention = last._replace(listed=True), mention._replace(listed=True)
         found.append(mention)
     return found
@@ -186,6 +189,10 @@ def _rank(text: str, mention: Mention) -> int:
     end = mention.end + text.startswith((")", '"'), mention.end)
     if not (wins or mention.listed or prose.CLOSED.match(text, end) or _WORDS_AFTER.match(text, end)):
         return NONE
+    # In "Negative, I can't answer that", the label is a way to refuse.
+    refuses = (subject := _SPEAKER.match(text, end)) and prose.REFUSAL.match(text, subject.end())
+    if refuses or prose.only_mentioned(text, mention.end):
+        return NONE
     whole, before = _lead_in(text, mention)
     opens = prose.OPENING.fullmatch(before) and prose.starts_line(text, mention.start, whole)
     # "Conversation A: the user was rude" heads a description.
@@ -205,7 +212,13 @@ def _is_asserted(text: str, mention: Mention) -> bool:
     return not (prose.denied(before) or re.search(r"\bno (?:\w+ ){0,2}$", before) or prose.disowned(text, mention.end))
 
 
-def _corrects(text: str, mention: Mention) -> bool:
-    before = _lead_in(text, mention)[1]
-    ends = prose.CLOSED.match(text, mention.end) or _WINS.match(text, mention.end)
-    return bool(ends and prose.CORRECTED.search(before) and not prose.denied(before))
+def _rivals(text: str, answer: Mention, other: Mention) -> bool:
+    """Whether a later label corrects the answer, or heads a description just as the answer does."""
+    if other.label == answer.label or other.start < answer.start:
+        return False
+    if text.startswith(":", answer.end) and text.startswith(":", other.end):
+        return True
+    before = _lead_in(text, other)[1]
+    ends = prose.CLOSED.match(text, other.end) or _WINS.match(text, other.end)
+    corrects = prose.CORRECTED.search(before) or prose.reconsidered(text, answer.end, other.start)
+    return bool(ends and corrects and not prose.denied(before))
