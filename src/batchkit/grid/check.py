@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from batchkit.errors import Mistake
 from batchkit.grid import limits
 from batchkit.grid.analysis_checks import check_analyses
+from batchkit.grid.conditions import measure_names, unknown_levels
 from batchkit.grid.design import Design, walk
 from batchkit.grid.measures import BY_CONVERSATION, RULES, Comparison, Measure
 from batchkit.grid.source import Where
@@ -43,7 +44,7 @@ class Checker:
         self.factors = {*self.crossed, *design.branches}
         self.ids = list(dict.fromkeys(turn.id for _, turn in walk(self.grid.turns) if turn.id))
         self.elements = {turn.element for _, turn in walk(self.grid.turns) if turn.element}
-        self.measures = [*self.grid.measures, *(name for name, probe in self.grid.probes.items() if probe.options)]
+        self.measures = measure_names(design)
 
     def note(self, where: Where, message: str) -> None:
         self.found.append((where, message))
@@ -68,17 +69,14 @@ class Checker:
             if name not in names:
                 hint = f' If it is a level, quote it: "{name}".' if kind == "expression" else ""
                 self.note(where, f"`{name}` is not defined here.{hint}{suggest(name, sorted(names))}")
-        for name, level in template.compared:
-            known = self.design.level_names(name) if name in self.factors else []
-            if known and level not in known and not any("{" in other for other in known):
-                self.refer(where, f"level of {name} called", level, known)
+        self.found += [(where, message) for message in unknown_levels(template.compared, self.design, rendered=True)]
         return template
 
     def levels(self, where: Where, factor: str, levels: Iterable[str]) -> None:
-        if self.refer(where, "factor", factor, self.factors) and (known := self.design.level_names(factor)):
+        if self.refer(where, "factor", factor, self.factors):
             ids = [model.id for model in self.grid.models] if factor == "model" else []
-            for level in levels:
-                self.refer(where, f"level of {factor} called", level, dict.fromkeys([*known, *ids]))
+            named = [(factor, level) for level in levels if level not in ids]
+            self.found += [(where, message) for message in unknown_levels(named, self.design)]
 
     def run(self) -> None:
         grid = self.grid

@@ -79,27 +79,30 @@ def _typed(text: str) -> object:
 def mistakes(source: str, design: Design) -> Iterator[str]:
     """Names, columns and levels that do not exist. Any of them would select nothing, without a word."""
     try:
-        reads = compiled(source, "expression").reads
+        expression = compiled(source, "expression")
     except TemplateMistake as error:
         yield str(error)
         return
     factors, measures = ["model", *design.factor_names], measure_names(design)
     known = [*factors, *measures, *OF_TURN, *OF_CONVERSATION]
-    for name, attributes in reads.items():
+    for name, attributes in expression.reads.items():
         if name not in known:
             yield f'`{name}` is not a factor or a measure. If it is a level, quote it: "{name}".{suggest(name, known)}'
         elif wanted := (attributes or set()) - {ITSELF}:
             held = _attributes(name, design)
             yield from (f"`{name}` has no `{each}`.{suggest(each, held)}" for each in sorted(wanted - set(held)))
-    tree = nodes.Tuple([parse(source)], "load")
-    for compare in tree.find_all(nodes.Compare):
-        factor, operand = getattr(compare.expr, "name", None), compare.ops[0]
-        if isinstance(compare.expr, nodes.Name) and factor in factors and operand.op in ("eq", "ne", "in", "notin"):
-            levels = design.level_names(factor)
-            items = getattr(operand.expr, "items", [operand.expr] if operand.op in ("eq", "ne") else [])
-            for level in (item.value for item in items if isinstance(item, nodes.Const)):
-                if isinstance(level, str) and level not in levels:
-                    yield f"there is no level of {factor} called `{level}`.{suggest(level, levels)}"
+    yield from unknown_levels(expression.compared, design)
+
+
+def unknown_levels(compared: Iterable[tuple[str, str]], design: Design, *, rendered: bool = False) -> Iterator[str]:
+    """A message for each factor that is compared with a level that it lacks.
+
+    A script sees levels `rendered`, so there a level that is itself a template may turn out as any text.
+    """
+    for factor, level in compared:
+        known = design.level_names(factor) if factor in ("model", *design.factor_names) else []
+        if known and level not in known and not (rendered and any("{" in other for other in known)):
+            yield f"there is no level of {factor} called `{level}`.{suggest(level, known)}"
 
 
 def _attributes(name: str, design: Design) -> list[str]:
