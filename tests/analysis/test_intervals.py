@@ -22,6 +22,13 @@ def test_intervals_cover_a_planted_effect_despite_correlated_turns(name):
     assert all(0.93 <= share <= 0.97 for share in shares.values()), shares
 
 
+def test_a_few_long_units_widen_an_interval_only_if_their_rows_are_correlated():
+    units = np.repeat(range(12), [40] * 2 + [2] * 10)
+    levels = np.where(units % 2, 1.0, -1.0)
+    noisy = levels + np.resize([100.0, -100.0], len(units))  # The same mean in each unit.
+    assert mean(levels, units).high > 1.5 * mean(noisy, units).high > 0
+
+
 def test_independent_rows_give_the_textbook_intervals():
     assert bounds(mean(A, range(6))) == tuple(stats.ttest_1samp(A, 0).confidence_interval())
     welch = stats.ttest_ind(A, B[:4], equal_var=False)

@@ -3,14 +3,15 @@
 Every function takes a value and a unit label for each row. Rows of one unit may be correlated, and units may have
 uneven numbers of rows. An estimate weighs each row equally; a paired difference weighs each unit equally.
 
-- A mean has a t interval with the cluster-robust CR2 variance, and degrees of freedom from Kish's effective number of
-  units. With one row a unit, that is Student's interval.
+- A mean has a t interval with the cluster-robust CR2 variance, and Satterthwaite's degrees of freedom for the
+  correlation seen within units, in the manner of Imbens and Kolesár. With one row a unit, that is Student's interval.
 - A difference of means sums each unit's influence on both groups, so units may lie in either or both. With one row a
   unit it is Welch's interval for separate groups and the paired t interval for the same units.
 - A rate has Wilson's interval. With clustered rows it uses Korn and Graubard's effective sample size, never more than
   the number of rows. At 0% and 100% the data say nothing of the correlation, so each unit counts once; the size
   moves smoothly to that limit as fewer units have the rarer outcome, which keeps rare events covered.
-- A difference of rates combines the two Wilson intervals as Newcombe does, with the correlation that shared units give.
+- A difference of rates combines the two Wilson intervals as Newcombe does, with the correlation that shared units give
+  and the degrees of freedom of both groups together.
 
 With fewer than two units in a group there is no interval. A rate's interval always has width; a mean's has none when
 the units do not differ at all.
@@ -50,6 +51,7 @@ class _Group:
     rows: Floats
     means: Floats
     weights: Floats
+    correlation: float  # Between the rows of one unit.
 
     @property
     def n(self) -> int:
@@ -69,6 +71,11 @@ class _Group:
         shares = self.weights / self.weights.sum()
         return np.asarray(shares * (self.means - self.mean) / np.sqrt(1 - shares))
 
+    @property
+    def loads(self) -> Floats:
+        """What each unit is expected to add to the variance, up to a factor. Correlated, long units dominate it."""
+        return np.square(self.weights) * (self.correlation + (1 - self.correlation) / np.maximum(self.rows, 1))
+
 
 def mean(values: ArrayLike, units: Units) -> Estimate:
     """The mean of the rows."""
@@ -76,7 +83,7 @@ def mean(values: ArrayLike, units: Units) -> Estimate:
     method = "t" if group.n == group.units else "cluster-t"
     if group.units < 2:
         return Estimate(group.mean if group.n else None, None, None, group.n, group.units, method)
-    margin = _t(_effective_units(group.weights) - 1) * math.sqrt(np.square(group.influence).sum())
+    margin = _t(_degrees(group)) * math.sqrt(np.square(group.influence).sum())
     return Estimate(group.mean, group.mean - margin, group.mean + margin, group.n, group.units, method)
 
 
@@ -86,7 +93,7 @@ def rate(values: ArrayLike, units: Units) -> Estimate:
     method = "wilson" if group.n == group.units else "cluster-wilson"
     if group.units < 2:
         return Estimate(group.mean if group.n else None, None, None, group.n, group.units, method)
-    return Estimate(group.mean, *_wilson(group), group.n, group.units, method)
+    return Estimate(group.mean, *_wilson(group, _degrees(group)), group.n, group.units, method)
 
 
 def mean_difference(a: ArrayLike, a_units: Units, b: ArrayLike, b_units: Units, *, paired: bool = False) -> Estimate:
@@ -95,19 +102,7 @@ def mean_difference(a: ArrayLike, a_units: Units, b: ArrayLike, b_units: Units, 
     result = _difference(first, second, "paired-t" if paired else "welch")
     if result.estimate is None or min(first.units, second.units) < 2:
         return result
-    squares = np.square(first.influence - second.influence)
-    variance = float(squares.sum())
-    if variance == 0:
-        return result._replace(low=result.estimate, high=result.estimate)
-    # Satterthwaite's degrees of freedom, over the units in the first group, in the second, and in both.
-    in_first, in_second = first.rows > 0, second.rows > 0
-    weights = first.weights + second.weights
-    spread = sum(
-        (squares[part].sum() / variance) ** 2 / max(_effective_units(weights[part]) - 1, 1)
-        for part in (in_first & ~in_second, in_second & ~in_first, in_first & in_second)
-        if part.any()
-    )
-    margin = _t(1 / spread) * math.sqrt(variance)
+    margin = _t(_joint_degrees(first, second)) * math.sqrt(np.square(first.influence - second.influence).sum())
     return result._replace(low=result.estimate - margin, high=result.estimate + margin)
 
 
@@ -117,7 +112,8 @@ def rate_difference(a: ArrayLike, a_units: Units, b: ArrayLike, b_units: Units, 
     result = _difference(first, second, "paired-newcombe" if paired else "newcombe")
     if result.estimate is None or min(first.units, second.units) < 2:
         return result
-    (low_a, high_a), (low_b, high_b) = _wilson(first), _wilson(second)
+    degrees = _joint_degrees(first, second)
+    (low_a, high_a), (low_b, high_b) = _wilson(first, degrees), _wilson(second, degrees)
     correlation = _correlation(first, second)
 
     def margin(x: float, y: float) -> float:
@@ -147,8 +143,16 @@ def _groups(*samples: tuple[ArrayLike, Units]) -> list[_Group]:
         if not np.isfinite(array).all():
             raise ValueError("a mean needs finite values; leave out the missing ones")
         rows = np.bincount(code, minlength=len(index)).astype(np.float64)
-        groups.append(_Group(rows, np.bincount(code, array, len(index)) / np.maximum(rows, 1), rows))
+        means = np.bincount(code, array, len(index)) / np.maximum(rows, 1)
+        groups.append(_Group(rows, means, rows, _within_correlation(array, means[code], np.count_nonzero(rows))))
     return groups
+
+
+def _within_correlation(values: Floats, unit_means: Floats, units: int | np.intp) -> float:
+    """The share of the variance that does not lie within units."""
+    if len(values) == units or not (total := float(values.var(ddof=1))):
+        return 0.0
+    return max(1 - float(np.square(values - unit_means).sum() / (len(values) - units)) / total, 0.0)
 
 
 def _pair(groups: list[_Group], paired: bool) -> list[_Group]:
@@ -166,6 +170,25 @@ def _difference(first: _Group, second: _Group, method: str) -> Estimate:
     return Estimate(first.mean - second.mean if first.n and second.n else None, None, None, n, units, method)
 
 
+def _degrees(group: _Group) -> float:
+    return _effective_units(group.loads) - 1
+
+
+def _joint_degrees(first: _Group, second: _Group) -> float:
+    """Satterthwaite's degrees of freedom, over the units in the first group, in the second, and in both."""
+    squares = np.square(first.influence - second.influence)
+    if not squares.any():
+        return min(_degrees(first), _degrees(second))
+    in_first, in_second = first.rows > 0, second.rows > 0
+    loads = first.loads + second.loads
+    spread = sum(
+        (squares[part].sum() / squares.sum()) ** 2 / max(_effective_units(loads[part]) - 1, 1)
+        for part in (in_first & ~in_second, in_second & ~in_first, in_first & in_second)
+        if part.any()
+    )
+    return float(1 / spread)
+
+
 def _t(degrees: float) -> float:
     return float(stdtrit(max(degrees, 1), _QUANTILE))
 
@@ -174,7 +197,7 @@ def _effective_units(weights: Floats) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
-def _effective_rows(group: _Group) -> float:
+def _effective_rows(group: _Group, degrees: float) -> float:
     """How many independent rows would tell as much about this rate."""
     if group.n == group.units:
         return group.n
@@ -183,16 +206,16 @@ def _effective_rows(group: _Group) -> float:
         return units
     binomial = group.mean * (1 - group.mean)
     variance = max(float(np.square(group.influence).sum()), binomial / group.n)
-    estimated = binomial / variance * (_t(group.n - 1) / _t(units - 1)) ** 2
+    estimated = binomial / variance * (_t(group.n - 1) / _t(min(degrees, group.n - 1))) ** 2
     # The correlation is seen only in the units that have the rarer outcome. With few, lean towards counting units.
     witnesses = np.count_nonzero(group.rows * (group.means if group.mean < 0.5 else 1 - group.means))
     doubt = 1 / (1 + (int(witnesses) / 2) ** 3)
     return 1 / (doubt / units + (1 - doubt) / estimated)
 
 
-def _wilson(group: _Group) -> tuple[float, float]:
+def _wilson(group: _Group, degrees: float) -> tuple[float, float]:
     # SciPy's version takes only whole counts.
-    p, k = group.mean, _Z**2 / _effective_rows(group)
+    p, k = group.mean, _Z**2 / _effective_rows(group, degrees)
     centre, margin = (p + k / 2) / (1 + k), math.sqrt(k * p * (1 - p) + k * k / 4) / (1 + k)
     return (centre - margin if p > 0 else 0.0), (centre + margin if p < 1 else 1.0)
 
