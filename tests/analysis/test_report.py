@@ -129,6 +129,25 @@ def test_judges_and_repeats_are_one_observation_and_their_agreement_is_reported(
     assert any("also a subject" in note for note in study.report()["notes"])
 
 
+def test_a_turn_on_which_a_judge_wavers_still_counts_in_the_agreement_between_judges(lab):
+    wavering = iter([True, False])
+
+    def reply(prompt):
+        text = echo(prompt)
+        if not text.startswith("Judge"):
+            return text
+        return json.dumps(
+            {"answer": next(wavering) if "hard" in text and prompt.provider == "openai" else "all" in text}
+        )
+
+    lab.sim.config.reply = reply
+    measure = judged("boolean", models=[MODELS["openai"], MODELS["anthropic"]], repeats=2)
+    analyses = {"alpha": {"agreement": "strain"}}
+    study = lab.run(saying(["all", "none", "hard"], measures={"strain": measure}, analyses=analyses))
+    between = tables(study)["alpha"]["rows"][0]
+    assert (between["group"], between["n"], between["missing"]) == ({"between": "judges"}, 3, {})
+
+
 def test_a_missing_turn_is_never_zero_or_false_in_a_conversations_measures(lab):
     days = {
         "whole": ["ok", "grr grr", "ok"],

@@ -27,12 +27,17 @@ def krippendorff_alpha(
     Items with fewer than two values are left out. None if no item remains or all the values are the same.
     """
     disagreement = {"nominal": _unequal_pairs, "interval": _squared_differences}[level]
-    rated = [values for item in items if len(values := [value for value in item if _is_present(value)]) > 1]
-    pooled = [value for values in rated for value in values]
-    if len(set(pooled)) < 2:
+    # Items repeat a few patterns of values, and a bootstrap asks hundreds of times, so each pattern is worked out once.
+    observed, pooled = 0.0, Counter[Hashable]()
+    for item, times in Counter(map(tuple, items)).items():
+        given = Counter(filter(_is_present, item))
+        if given.total() > 1:
+            observed += times * disagreement(given) / (given.total() - 1)
+            for value, count in given.items():
+                pooled[value] += times * count
+    if len(pooled) < 2:
         return None
-    observed = sum(disagreement(values) / (len(values) - 1) for values in rated)
-    return 1 - observed / (disagreement(pooled) / (len(pooled) - 1))
+    return 1 - observed / (disagreement(pooled) / (pooled.total() - 1))
 
 
 def confusion(first: Iterable[Hashable], second: Iterable[Hashable]) -> Confusion:
@@ -49,11 +54,11 @@ def _is_present(value: Hashable) -> bool:
     return value is not None and value == value
 
 
-def _unequal_pairs(values: list[Hashable]) -> float:
-    return len(values) ** 2 - sum(count * count for count in Counter(values).values())
+def _unequal_pairs(counts: Counter[Any]) -> float:
+    return counts.total() ** 2 - sum(count * count for count in counts.values())
 
 
-def _squared_differences(values: list[Any]) -> float:
+def _squared_differences(counts: Counter[Any]) -> float:
     """The sum over all ordered pairs, from the variance, so that it takes linear time."""
-    mean = math.fsum(values) / len(values)
-    return 2 * len(values) * math.fsum((value - mean) ** 2 for value in values)
+    mean = math.fsum(value * count for value, count in counts.items()) / counts.total()
+    return 2 * counts.total() * math.fsum(count * (value - mean) ** 2 for value, count in counts.items())

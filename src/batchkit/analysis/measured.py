@@ -84,7 +84,7 @@ class Measured:
         own = defaultdict(list)
         for entry in entries:
             own[entry.judge].append(entry.value)
-        sets = {"judges": [summaries.consensus(values) for values in own.values()]}
+        sets = {"judges": [_conclusion(values) for values in own.values()]}
         sets |= {f"repeats of {judge}": values for judge, values in own.items()}
         found = []
         for between, values in sets.items():
@@ -146,6 +146,12 @@ class Measured:
         if tally.contrast:
             text += f", {tally.contrast} {tally.sides[0]} less {tally.sides[1]}" + ", paired" * self.spec.paired
         return text + filtered(self.spec, self.scorer)
+
+
+def _conclusion(repeats: list[Any]) -> Any:
+    """Where a judge's repeats tie, its first verdict stands: dropping the hard turns would flatter the agreement."""
+    agreed = summaries.consensus(repeats)
+    return next((v for v in repeats if type(v) is not Missing), agreed) if agreed is because("ambiguous") else agreed
 
 
 def filtered(spec: Quantity, scorer: Scorer) -> str:
