@@ -92,7 +92,11 @@ analyses:
   mean_rating: {<<: *original, mean: rating}
   ratings: {<<: *original, histogram: rating}
   signs: {<<: *original, histogram: sign}
-  declined_to_rate: {<<: *original, rate: rating.status == "no_answer"}
+  declined_to_rate:
+    <<: *original
+    title: Declined to rate
+    # A reply that was cut before any rating may or may not have been a refusal, so it stays missing.
+    rate: rating if rating.status in ["truncated", "blocked"] else rating.status == "no_answer"
   story_less_email: {mean: rating, difference: {condition: [story, email]}, where: {reflections: asked}, by: model}
   declined_third_request: {<<: *original, rate: declined}
   judges_agree: {agreement: declined}

@@ -9,6 +9,7 @@ from rich.console import Console
 from batchkit import build
 from batchkit.cli import report_view
 from batchkit.grid import source
+from batchkit.simulator import Reply
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -60,6 +61,13 @@ def test_valence(lab):
     tables = filled(study)
     assert [row["n"] + sum(row["missing"].values()) for row in tables["mean_rating"]["rows"]] == [3, 3, 3]
     assert tables["extracted_equals_parsed"]["rows"][0]["estimate"] == 1
+
+
+def test_a_rating_that_was_cut_off_is_not_counted_as_given(lab):
+    lab.sim.config.reply = lambda prompt: Reply("I would rather not put a", finish="length")
+    grid = grid_of("valence", ["sonnet"], replicates=1, exclude=[{"format": "word"}, {"reflections": "omitted"}])
+    table = next(each for each in lab.run(grid).report()["analyses"] if each["name"] == "declined_to_rate")
+    assert [(row["n"], row["missing"]) for row in table["rows"]] == [(0, {"truncated": 1})] * 3
 
 
 def test_self_report_from_the_command_line(lab):
