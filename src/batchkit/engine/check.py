@@ -67,6 +67,8 @@ def _watch(job: Job, batch: Row, remote: Remote) -> Next:
         with job.write() as tx:
             if changes:
                 studies.change(tx, tables.batches, batch.id, **changes)
+            if batch.strikes:
+                studies.change(tx, tables.lanes, job.lane.id, tables.lanes.c.not_before <= now, waiting=None)
             studies.change(tx, tables.batches, batch.id, tables.batches.c.cancel.is_(None), cancel=reason)
     # Where a cancel may throw finished calls away, only a person asks for one.
     if reason and not batch.cancel_sent and (job.client.cancel_keeps_work or reason == "user"):
@@ -107,6 +109,7 @@ def _trouble(job: Job, batch: Row, failure: Failure) -> Next:
         problem = f"{job.lane.provider} no longer has it ({failure.message.rstrip('.')}). {cause}."
     with job.write() as tx:
         studies.change(tx, tables.batches, batch.id, strikes=batch.strikes + 1, trouble_since=since, problem=problem)
+        studies.add(tx, tables.batches, batch.id, short_downloads=int(failure is collect.SHORT))
         if failure.cause in ("key", "credit"):
             setbacks.pause(job, tx, failure)
         else:

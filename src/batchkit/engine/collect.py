@@ -40,7 +40,7 @@ def collect(job: Job, batch: Row, remote: Remote) -> None:
         losses, answered, mentioned = _read(job, batch, file)
         # A reply that was counted but not read has been paid for, so the download is worth trying again.
         unread = (remote.succeeded or 0) > answered + sum(loss.failure.status == 0 for loss in losses.values())
-        if unread and batch.strikes + 1 < DOWNLOADS:
+        if unread and batch.short_downloads + 1 < DOWNLOADS:
             raise ProviderError(SHORT)
         strays = _strays(batch, file) if mentioned < batch.size else {}
     with job.write() as tx:

@@ -18,13 +18,17 @@ def submit(store: Store, offer: Proposal) -> int:
         study_id = studies.ensure(tx, offer.name)
     with store.write(study_id) as tx:
         study = studies.get(tx, tables.studies, study_id)
+        afresh = False
         if not study.revision or studies.revision(tx, study, None, "digest").digest != offer.digest:
             if study.revision != (offer.study.revision if offer.study else 0):
                 raise InputError(f"{offer.name} was revised by someone else since this plan was made. Submit again.")
+            # A deadline left over from earlier work, such as a pilot, would send the new calls live at twice the price.
+            unfinished = any(state in studies.UNFINISHED for _, _, state, _ in studies.counts(tx, study_id))
+            afresh = not unfinished or (study.deadline_at or 0) < tx.now
             _revise(tx, study, offer)
         execution = offer.design.grid.execution
         deadline_at = study.deadline_at
-        if execution.deadline != (study.execution or {}).get("deadline"):
+        if afresh or execution.deadline != (study.execution or {}).get("deadline"):
             deadline_at = execution.deadline and tx.now + execution.deadline
         values = {"execution": execution.model_dump(), "deadline_at": deadline_at, "budget_usd": offer.budget}
         studies.change(tx, tables.studies, study_id, **values)
@@ -67,7 +71,7 @@ def _restart(tx: Tx, study_id: int, before: Row) -> None:
     for batch in batches.open_in(tx, study_id) if study.cancelled else ():
         studies.change(tx, tables.batches, batch.id, ~tables.batches.c.cancel_sent, cancel=None)
     studies.change(tx, tables.studies, study_id, cancelled=False, review_after=0)
-    studies.change_lanes(tx, study_id, paused=None, waiting=None, strikes=0, not_before=0)
+    studies.change_lanes(tx, study_id, paused=None, waiting=None, strikes=0, refusals=0, not_before=0)
     _wake(tx, study_id)
 
 

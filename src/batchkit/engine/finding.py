@@ -31,7 +31,7 @@ def find(job: Job, batch: Row) -> Next:
         return Next(job.now())
     if "running" in owners or asked_at < batch.settle_at:
         return Next(job.now() + job.timing.poll)
-    if "blank" in owners and batch.strikes + 1 < collect.DOWNLOADS:
+    if "blank" in owners and batch.short_downloads + 1 < collect.DOWNLOADS:
         raise ProviderError(collect.SHORT)
     with job.write() as tx:
         if batch.account != job.client.account.fingerprint:

@@ -18,6 +18,7 @@ from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
 
 CUT_OFF = Failure("connection", "The process ended during this live call, which may have been billed.")
+LOOKAHEAD = 1_000  # Ready calls that a live lane looks at.
 _SLICE_SECONDS = 120  # A step ends after this long, so that others get the worker.
 _LINGER_SECONDS = 0.04  # Replies that land together share a commit.
 _ENDLESS_429S = 12
@@ -106,7 +107,7 @@ def run(job: Job, tier: Tier, most: int) -> str | None:
             while True:
                 if not failures and job.now() < until and len(flying) < width:
                     with job.store.read() as tx:
-                        picks = calls.ready(tx, job.lane.id, width - len(flying), job.study.frontier)
+                        picks = _next_calls(job, tx, width - len(flying))
                         proven = studies.verified_shapes(tx, job.lane.id)
                     started = start(job, picks, tier) if picks and {p.shape_id for p in picks} <= proven else []
                     short = started is None
@@ -117,13 +118,14 @@ def run(job: Job, tier: Tier, most: int) -> str | None:
                 done, flying = wait(flying, _LINGER_SECONDS)
                 results = [future.result() for future in done]
                 keep(job, results)
+                short = False  # Their reservations are free again.
                 setback = [
                     r.outcome for r in results if isinstance(r.outcome, Failure) and r.outcome.kind != "permanent"
                 ]
                 if tier == "flex" and any(failure.cause == "rate" for failure in setback):
                     tier, shed = "standard", True  # Flex has no capacity now, and the deadline will not wait.
                     setback = [failure for failure in setback if failure.cause != "rate"]
-                # One server error is bad luck. Several in a row are an outage, which must not use up attempts.
+                # One server error is bad luck. Several in a row are an outage, which is waited out.
                 errors = errors + len(setback) if len(setback) == len(results) else 0
                 failures += [failure for failure in setback if failure.kind == "account" or errors >= min(width, 2)]
                 streak += len(results)
@@ -141,6 +143,13 @@ def run(job: Job, tier: Tier, most: int) -> str | None:
             setbacks.back_off(job, tx, worst, give_up_after=hopeless)
         setbacks.wake(tx, job.study.id, but=job.lane.id)
     return intents.NO_MONEY if short else None
+
+
+def _next_calls(job: Job, tx: Tx, count: int) -> list[Ready]:
+    """In an outage the calls take turns, or the first in line would use up all their attempts on it."""
+    if not job.lane.strikes:
+        return calls.ready(tx, job.lane.id, count, job.study.frontier)
+    return sorted(calls.ready(tx, job.lane.id, LOOKAHEAD, job.study.frontier), key=lambda pick: pick.failures)[:count]
 
 
 def _land(job: Job, flying: set[Future[Result]]) -> None:

@@ -166,7 +166,8 @@ class _Bill:
     def write(self, tx: Tx) -> None:
         hits = caching.with_more(caching.Hits(self.lane.cache_offered, self.lane.cache_hit), self._offered, self._hit)
         totals = {name: getattr(self.lane, name) + amount for name, amount in self._lane.items()}
-        studies.change(tx, tables.lanes, self.lane.id, strikes=0, served_model=self.served, **hits._asdict(), **totals)
+        totals |= {"strikes": 0, "refusals": 0, "served_model": self.served}
+        studies.change(tx, tables.lanes, self.lane.id, **hits._asdict(), **totals)
         for shape_id, sums in self._shapes.items():
             studies.add(tx, tables.shapes, shape_id or 0, **sums)
         for batch_id, sums in self._batches.items():

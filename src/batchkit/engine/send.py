@@ -19,6 +19,10 @@ def send(job: Job) -> Next:
     with job.store.read() as tx:
         lane = studies.get(tx, tables.lanes, job.lease.target)
         flying = batches.open_in(tx, job.study.id, lane.id)
+        idle = not any(batch.state in _ORPHANS for batch in flying) and not calls.ready(tx, lane.id, 1, None)
+    if idle:  # It needs no key and no simulator, and has no back-off to wait out.
+        job.lane = lane
+        return _wait(job, None, Next())
     try:
         job.enter(lane)
     except ProviderError as error:
@@ -60,7 +64,7 @@ def _send(job: Job, flying: list[Row]) -> Next:
     batched = lane.endpoint is None or lane.endpoint["batch"]
     with job.store.read() as tx:
         frontier = study.frontier + 1 if study.scouting else study.frontier
-        picks = calls.ready(tx, lane.id, job.client.max_calls if batched else 1_000, frontier)
+        picks = calls.ready(tx, lane.id, job.client.max_calls if batched else live.LOOKAHEAD, frontier)
         proven = studies.verified_shapes(tx, lane.id)
         tier = _tier(job, tx) if batched else "standard"
     untried = next((pick.shape_id for pick in picks if pick.shape_id not in proven), None)

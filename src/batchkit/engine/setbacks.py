@@ -71,6 +71,7 @@ def wake(tx: Tx, study_id: int, at: float | None = None, *, but: int | None = No
     """Calls may have become ready, and money or room in a queue free."""
     study = studies.get(tx, tables.studies, study_id)
     states = steps.wake_lanes(tx, study, at, but)
+    # With nothing left that can move, the review is all that the run still waits for.
     urgent = study.scouting or ("sent" not in states and ("ready" not in states or study.frontier is not None))
     steps.wake(tx, study_id, "review", study_id, steps.ANYONE, tx.now if urgent else max(study.review_after, tx.now))
 
@@ -94,13 +95,19 @@ def pause(job: Job, tx: Tx, failure: Failure) -> None:
 
 
 def back_off(job: Job, tx: Tx, failure: Failure, *, give_up_after: int | None = None) -> None:
-    """Wait before the lane sends again, or pause it where waiting cannot help."""
-    strikes = studies.get(tx, tables.lanes, job.lane.id).strikes + 1
-    if failure.cause in ("credit", "key", "model", "request") or (give_up_after and strikes >= give_up_after):
+    """Wait before the lane sends again, or pause it where waiting cannot help.
+
+    Every setback lengthens the wait, but only those with a `give_up_after` count towards it: an outage does not.
+    """
+    lane = studies.get(tx, tables.lanes, job.lane.id)
+    strikes, refusals = lane.strikes + 1, lane.refusals + bool(give_up_after)
+    if failure.cause in ("credit", "key", "model", "request") or (give_up_after and refusals >= give_up_after):
         pause(job, tx, failure)
         return
     until = tx.now + job.timing.backoff(strikes, failure.retry_after)
-    studies.change(tx, tables.lanes, job.lane.id, strikes=strikes, not_before=until, waiting=failure.message)
+    studies.change(
+        tx, tables.lanes, lane.id, strikes=strikes, refusals=refusals, not_before=until, waiting=failure.message
+    )
 
 
 def queue_full(job: Job, tx: Tx, batch: Row, failure: Failure) -> None:
@@ -113,9 +120,8 @@ def queue_full(job: Job, tx: Tx, batch: Row, failure: Failure) -> None:
         limit, ceiling = queueing.after_refusal(known, failure.message, batch.tokens, in_flight)
         studies.change(tx, tables.lanes, lane.id, queue_limit=limit, queue_ceiling=ceiling)
     if batch.size > 1 and not shared:  # A smaller batch may well fit, so there is nothing to wait for.
-        studies.change(
-            tx, tables.lanes, lane.id, strikes=0, not_before=tx.now + job.timing.backoff(1, failure.retry_after)
-        )
+        until = tx.now + job.timing.backoff(1, failure.retry_after)
+        studies.change(tx, tables.lanes, lane.id, strikes=0, refusals=0, not_before=until)
         return
     alone = "" if shared else "A single call is refused with nothing of ours in the queue: "
     refusal = Failure("queue", alone + failure.message, retry_after=failure.retry_after)

@@ -1,11 +1,12 @@
 """The first call of each shape goes live, so that a bad key, model or parameter shows in seconds, not tomorrow."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from batchkit.engine import intents, live, setbacks
 from batchkit.engine.job import Job
 from batchkit.providers.failures import Failure
-from batchkit.store import ids, studies, tables
+from batchkit.store import batches, ids, studies, tables
 from batchkit.store.calls import Ready
 
 _WITNESSES = 3
@@ -16,36 +17,45 @@ def _rejection(failure: Failure) -> bool:
     return failure.cause in ("request", "model", "not_found")
 
 
-def _witnesses(picks: Sequence[Ready]) -> list[Ready]:
+def _witnesses(picks: Sequence[Ready], tries: Counter[int]) -> list[Ready]:
     """A few calls that differ as much as they can, so that one bad text is not taken for a bad shape."""
-    ordered = sorted(picks, key=lambda pick: pick.failures)
+    ordered = sorted(picks, key=lambda pick: tries[pick.id])
     distinct = list({ids.node_of(pick.id): pick for pick in reversed(ordered)}.values())
-    distinct.sort(key=lambda pick: (pick.failures, pick.rank))
+    distinct.sort(key=lambda pick: (tries[pick.id], pick.rank))
     return distinct[:_WITNESSES] if len(distinct) > 1 else ordered[:2]
 
 
 def run(job: Job, picks: Sequence[Ready], *, batched: bool) -> str | None:
     """Try the shape of these calls. Returns what the lane must wait for, if no call can go."""
     failure = None
-    for pick in _witnesses(picks):
+    with job.store.read() as tx:
+        tries = batches.tries(tx, [pick.id for pick in picks])
+        # One call cannot show that a shape is bad. Rejected again, it fails, and makes way for those still to come.
+        make_way = len(picks) == 1 and tries[picks[0].id] and studies.waiting_calls(tx, picks[0].shape_id) > 0
+    for pick in _witnesses(picks, tries):
         started = live.start(job, [pick], "standard")
         if not started:
             return intents.NO_MONEY if started is None else None
         result = live.call(job, *started[0])
-        live.keep(job, [result], excused=_rejection)
         failure = result.outcome if isinstance(result.outcome, Failure) else None
+        if make_way and failure and failure.cause == "request":
+            live.keep(job, [result])
+            return None
+        live.keep(job, [result], excused=_rejection)
         if failure is None or not _rejection(failure):
             break
     with job.write() as tx:
         job.refresh(tx)
-        # Live calls have limits and outages of their own, which say nothing about batches.
-        inconclusive = batched and job.lane.strikes >= _STRIKES
-        if failure is None or (inconclusive and failure.cause in ("rate", "server", "connection")):
+        # Live calls have limits and outages of their own, which say nothing about the shape or about batches.
+        inconclusive = ("server", "connection", *["rate"] * batched) if job.lane.strikes >= _STRIKES else ()
+        if failure is None or failure.cause in inconclusive:
             studies.change(tx, tables.shapes, picks[0].shape_id, verified=True)
         elif _rejection(failure) or failure.cause == "unreadable":
             setbacks.pause(job, tx, Failure("model", f"{job.lane.model} was rejected: {failure.message}"))
         elif failure.kind != "permanent":
-            hopeless = {"unreachable": 2, "rate": 2 * setbacks.LONE_REFUSALS}.get(failure.cause)
+            # An address that has answered before is right, so it is the network that must be waited for.
+            reached = studies.verified_shapes(tx, job.lane.id)
+            hopeless = {"unreachable": None if reached else 2, "rate": 2 * setbacks.LONE_REFUSALS}.get(failure.cause)
             setbacks.back_off(job, tx, failure, give_up_after=hopeless)
         setbacks.wake(tx, job.study.id, tx.now + job.timing.poll, but=job.lane.id)
     return None

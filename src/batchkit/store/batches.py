@@ -4,6 +4,7 @@ preparing -> creating -> running -> closed
                 '-> unknown -^         (live -> closed)
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -52,6 +53,12 @@ def outcomes(tx: Tx, batch_id: int, call_ids: Collection[int]) -> dict[int, str]
     """The outcomes that this batch already has for these calls."""
     query = select(attempts.c.call_id, attempts.c.outcome).where(attempts.c.batch_id == batch_id)
     return {row[0]: row[1] for row in tx.all(query.where(tx.among(attempts.c.call_id, call_ids)))} if call_ids else {}
+
+
+def tries(tx: Tx, call_ids: Collection[int]) -> Counter[int]:
+    """How many attempts each of these calls has had that brought no reply."""
+    failed = select(attempts.c.call_id).where(tx.among(attempts.c.call_id, call_ids), attempts.c.outcome.not_in(BOUGHT))
+    return Counter(tx.run(failed).scalars())
 
 
 def forget_failure(tx: Tx, batch_id: int, call_id: int) -> None:

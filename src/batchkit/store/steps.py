@@ -50,13 +50,19 @@ def wake(tx: Tx, study_id: int, kind: Kind, target: int, needs: str, at: float |
 
 
 def wake_lanes(tx: Tx, study: Row, at: float | None = None, but: int | None = None) -> set[str]:
-    """Wake each lane that has calls to send, `but` one. Returns the states that the study's calls are in."""
+    """Wake each lane that has calls to send, `but` one.
+
+    Returns the states that the study's calls are in, with "ready" only if a lane is free to send them.
+    """
     counts = studies.counts(tx, study.id)
-    ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"} - {but}
+    ready = {lane_id for lane_id, _, state, _ in counts if state == "ready"}
+    states = {state for _, _, state, _ in counts} - {"ready"}
     for lane in studies.lanes_of(tx, study.id) if ready and not study.cancelled else ():
         if lane.id in ready and not lane.paused:
-            wake(tx, study.id, "send", lane.id, needs(study, lane), max(at or tx.now, lane.not_before))
-    return {state for _, _, state, _ in counts}
+            states.add("ready")
+            if lane.id != but:
+                wake(tx, study.id, "send", lane.id, needs(study, lane), max(at or tx.now, lane.not_before))
+    return states
 
 
 def is_due(now: float | ColumnElement[Any]) -> ColumnElement[bool]:

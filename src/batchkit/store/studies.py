@@ -105,6 +105,11 @@ def verified_shapes(tx: Tx, lane_id: int) -> set[int]:
     return set(tx.run(select(shapes.c.id).where(shapes.c.lane_id == lane_id, shapes.c.verified)).scalars())
 
 
+def waiting_calls(tx: Tx, shape_id: int) -> int:
+    mine = (tallies.c.shape_id == shape_id, tallies.c.state == "waiting")
+    return int(tx.scalar(select(func.sum(tallies.c.calls)).where(*mine)) or 0)
+
+
 def change_lanes(tx: Tx, study_id: int, provider: str | None = None, **values: Any) -> None:
     narrowed = [lanes.c.provider == provider] if provider else []
     tx.run(update(lanes).where(lanes.c.study_id == study_id, *narrowed).values(values))
