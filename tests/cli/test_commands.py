@@ -3,6 +3,9 @@ import csv
 import io
 import json
 import os
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pandas
 import pytest
@@ -121,3 +124,22 @@ def test_the_api_works_inside_a_running_event_loop(lab, command):
     state, calls = asyncio.run(notebook_cell())
     assert (state, len(calls)) == ("done", 12)
     assert calls["cost_usd"].sum() == pytest.approx(lab.sim.ledger.cost_usd)
+
+
+def test_a_cancel_just_after_detach_is_not_undone_by_the_background_process(lab, command, monkeypatch):
+    started = []
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", lambda words, **_: started.extend(words) or SimpleNamespace(pid=1))
+        command("submit", lab.write(ladder(["groq"])), "--yes", "--detach")
+    command("cancel", "study")
+    command(*started[started.index("batchkit") + 1 :], status=3)
+    assert lab.sim.ledger.requests == 0
+
+
+def test_ctrl_c_at_the_question_is_an_interrupt(lab, command, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, readline=interrupt))
+    command("submit", lab.write(ladder()), status=130)
+    assert lab.workspace.studies() == []

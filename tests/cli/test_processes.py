@@ -4,6 +4,8 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import psutil
 import pytest
@@ -35,6 +37,21 @@ def test_ctrl_c_leaves_the_batches_running_and_says_how_to_resume(lab):
     assert (process.returncode, lab.sim.cancels) == (130, [])
     lab.cli("resume", "study")
     lab.assert_exact(lab.workspace.study("study"))
+
+
+def test_a_second_ctrl_c_quits_at_once_however_soon_it_comes(lab):
+    reached, released = threading.Event(), threading.Event()
+    lab.sim.config.before_request = lambda *_: (reached.set(), released.wait(30))
+    with lab.start("submit", lab.write(ladder(["groq"])), "--yes") as process:
+        try:
+            assert reached.wait(60)
+            for _ in range(2):
+                process.send_signal(signal.SIGINT)
+                time.sleep(0.6)
+            _, err = process.communicate(timeout=10)
+        finally:
+            released.set()
+    assert process.returncode == 130 and "batchkit resume study" in err and "Traceback" not in err, err
 
 
 def test_two_submissions_of_one_grid_at_once_are_harmless(each_lab):

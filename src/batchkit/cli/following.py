@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
 
 import typer
 from rich.console import Group
@@ -22,6 +21,7 @@ from batchkit.units import usd
 
 INTERRUPTED = 130
 _LOG_SECONDS = 5
+_ECHO_SECONDS = 0.2  # A wrapper such as `timeout` delivers one interrupt twice.
 
 
 def follow(chosen: Sequence[Study], *, detach: bool = False, cancelling: bool = False) -> None:
@@ -36,17 +36,25 @@ def follow(chosen: Sequence[Study], *, detach: bool = False, cancelling: bool = 
     def farewell() -> None:
         terminal.say(f"Interrupted. Batches keep running at the providers, and nothing is lost. To carry on: {again}")
 
-    def quit_now(*_: object) -> NoReturn:
-        terminal.console(stderr=True).show_cursor()
-        farewell()
-        os._exit(INTERRUPTED)
+    stopped_at: float | None = None
+
+    def interrupt(*_: object) -> None:
+        nonlocal stopped_at
+        if stopped_at is None:
+            stopped_at = time.monotonic()
+            raise KeyboardInterrupt
+        if time.monotonic() - stopped_at > _ECHO_SECONDS:
+            terminal.console(stderr=True).show_cursor()
+            farewell()
+            os._exit(INTERRUPTED)
 
     def stopping() -> None:
-        signal.signal(signal.SIGINT, quit_now)
+        nonlocal stopped_at
+        stopped_at = stopped_at or time.monotonic()
         terminal.say("Finishing the requests under way. Press Ctrl-C to quit at once.")
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, interrupt)
     try:
         with progress() as show:
             statuses = chosen[0].workspace.wait(chosen, show, stopping)
@@ -97,7 +105,7 @@ def _detach(study: Study) -> None:
         return
     log = data_folder() / "logs" / f"{study.name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-P", "-m", "batchkit", "resume", study.name]
+    command = [sys.executable, "-P", "-m", "batchkit", "background", study.name]
     with log.open("ab") as file:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
     terminal.say(f"Process {child.pid} is running {study.name}, and logs to {log}.")

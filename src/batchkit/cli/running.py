@@ -17,7 +17,11 @@ commands = typer.Typer()
 def _confirm(question: str, otherwise: str) -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError(f"There is no terminal to ask on. {otherwise}")
-    if not typer.confirm(question, err=True):
+    try:
+        agreed = typer.confirm(question, err=True)
+    except typer.Abort:  # Its own exit status is 1, which here means that a study is done.
+        raise KeyboardInterrupt from None
+    if not agreed:
         raise InputError("Nothing was stored or sent.")
 
 
@@ -78,6 +82,15 @@ def resume(study: AnyStudy = None, budget: Budget = None, detach: Detach = False
         return
     # A study that is being cancelled still has batches to collect, but must not start buying again.
     following.follow([each if statuses[each]["cancelled"] else each.resume(budget) for each in chosen], detach=detach)
+
+
+@commands.command(hidden=True)
+def background(study: StudyName) -> None:
+    """The process that --detach starts. Unlike `resume`, it does not undo a cancel."""
+    from batchkit.api import Workspace
+    from batchkit.cli import following
+
+    following.follow([Workspace().study(study)])
 
 
 @commands.command()
