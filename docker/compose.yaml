@@ -91,7 +91,7 @@ services:
     ports: ["127.0.0.1:8765:8765"]
     depends_on: *servers
     healthcheck:
-      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8765), 5)"]
+      test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8765); c.request('GET', '/health'); exit(c.getresponse().status != 200)"]
       interval: 30s
 
   simulator:

@@ -20,6 +20,7 @@ from batchkit.store.database import Store
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from batchkit.analysis.document import Document
     from batchkit.engine.plan import Plan
     from batchkit.grid.design import Design
 
@@ -190,6 +191,12 @@ class Study:
         from batchkit.analysis import report
 
         return report.report(self.store, self.id, revision)
+
+    def document(self, *, revision: int | None = None) -> "Document":
+        """The report with its figures: `html()` is one self-contained page, and `files` has each SVG and CSV."""
+        from batchkit.analysis.document import document
+
+        return document(self.report(revision=revision), self.status())
 
     def sample(self, measure: str, sink: IO[bytes]) -> None:
         """Write the blinded sample of a `rated` measure as CSV."""

@@ -42,7 +42,10 @@ class Compared:
         self.ranked = (
             ([spec.factor] if spec.factor else self.comparison.among) if spec.show in ("scores", "wins") else []
         )
+        # Each level against each other, for the matrix. A group has the same cells in both tallies.
+        self._pairwise = Tally(scorer, spec, self.by, self.comparison.among)
         self._methods: dict[Key, set[str | None]] = defaultdict(set)
+        self._levels: dict[str, Key] = {}
         self._chance: dict[Key, list[float]] = defaultdict(lambda: [0.0, 0])
 
     def facts(self, sheet: Sheet) -> tuple[Any, Any]:
@@ -57,11 +60,18 @@ class Compared:
             return
         setting = self.scorer.setting(pair.cells[0])
         cell, group = self.tally.cover(setting), [plain(each.evaluate(setting.get)) for each in self.tally.by]
+        self._pairwise.cover(setting)
+        levels = [level_of(each, self.ranked) for each in pair.cells]
         for own, verdicts, value in self._observations(pair, a[1], b[1]):
             if value is NOT_TAKEN:
                 continue
             key = (*group, *own)
-            self.tally.add(key, cell, pair.replicate, held if type(held) is Missing else value)
+            value = held if type(held) is Missing else value
+            self.tally.add(key, cell, pair.replicate, value)
+            if self.ranked:
+                side = own[2:] != tuple(level_of(pair.cells[0], [factor]) for factor in self.ranked)
+                self._pairwise.add((*group, *own[:2], levels[side], levels[not side]), cell, pair.replicate, value)
+                self._levels[levels[side]] = own[2:]
             self._methods[key].update(verdict.method for verdict in verdicts)
             if self.spec.show == "measurable" and verdicts[0].method == "samples" and not verdicts[0].absent:
                 self._chance[key][0] += verdicts[0].chance
@@ -132,7 +142,23 @@ class Compared:
         of = f"{self.name}: {_DESCRIBED[show].format(rule=self.spec.rule)}{filtered(self.spec, self.scorer)}"
         head = {"kind": show, "of": of, "figure": "intervals", "by": by, "difference": None}
         ordered = [row for alike in spans.values() for row in alike]
-        return head | {"share": statistic == "rate", "rows": ordered} | told
+        pairwise = {"pairwise": self._matrix(by[: -len(self.ranked)], statistic, taking_part)} if self.ranked else {}
+        return head | {"share": statistic == "rate", "rows": ordered} | pairwise | told
+
+    def _matrix(self, by: list[str], statistic: str, taking_part: list[str | None]) -> Json:
+        """The same statistic for each level against each other level."""
+        self._pairwise.close()
+        name, rows = " / ".join(self.ranked), []
+        for key, unit, samples in self._pairwise.rows():
+            group = dict(zip([*self.by, "judge", "wording", name, "against"], key, strict=True))
+            sides = (conditions.all_of(map(conditions.equals, self.ranked, self._levels[each])) for each in key[-2:])
+            rows.append(
+                {"group": {each: group[each] for each in (*by, name, "against")}, "unit": unit}
+                | estimates.average(statistic, samples)
+                | {"where": self._pairwise.where(key, *taking_part, " or ".join(sides))}
+                | {"sampled": "samples" in self._methods[(*key[:-2], *self._levels[key[-2]])]}
+            )
+        return {"figure": "pairwise", "by": [*by, name, "against"], "rows": rows}
 
 
 def _undecided(verdicts: list[Verdict]) -> Missing | None:

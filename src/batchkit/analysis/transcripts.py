@@ -1,7 +1,7 @@
 """Conversations as a person reads them, with probes, readings and verdicts beside their turns."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from batchkit.analysis import readings
 from batchkit.errors import InputError
@@ -21,36 +21,45 @@ def read(
     """In the grid's order. `name` is a conversation or a cell, and `after` the conversation to carry on from."""
     with store.read() as tx:
         scorer = Scorer(tx, studies.get(tx, tables.studies, study_id), revision)
-        condition = _condition(scorer, where or "true")
-        only, replicate = _located(scorer, name) if name else (None, 0)
-        start, done = _located(scorer, after) if after else (None, 0)
+        wanted = condition(scorer, where or "true")
+        only, replicate = located(scorer, name) if name else (None, 0)
+        start, done = located(scorer, after) if after else (None, 0)
         open_cells: dict[int, bool] = {}
 
         def keep(cell: StoredCell, number: int) -> bool:
             if cell.id not in open_cells:
                 open_cells.clear()
-                open_cells[cell.id] = not where or scorer.setting(cell).may_hold(condition)
+                open_cells[cell.id] = not where or scorer.setting(cell).may_hold(wanted)
             passed = start is not None and cell.id == start.id and number <= (done or cell.replicates)
             return open_cells[cell.id] and replicate in (0, number) and not passed
 
-        # An embedding measure needs the whole study, so it is shown only when the filter has paid for it.
-        slow = {each for each, kind in scorer.kinds.items() if kind == "embedding"} - scorer.needs(condition.names)
-        shown = [each for each in scorer.measures if slow.isdisjoint(scorer.needs([each]))]
+        shown = quick_measures(scorer, wanted.names)
         for chunk in scorer.chunks(
             cell_name=only.name if only else None, first_cell=start.id if start else 0, keep=keep
         ):
             for sheet in scorer.read(chunk):
-                if sheet.holds(condition) is True:
-                    yield _transcript(sheet, shown)
+                if sheet.holds(wanted) is True:
+                    yield transcript(sheet, shown)
 
 
-def _condition(scorer: Scorer, source: str) -> Formula:
+def unfitted(scorer: Scorer) -> set[str]:
+    """The embedding measures whose scores would take a pass over the whole study."""
+    return {name for name, kind in scorer.kinds.items() if kind == "embedding"} - scorer.known_scores.keys()
+
+
+def quick_measures(scorer: Scorer, paid: Collection[str] = ()) -> list[str]:
+    """Those that need no such pass, beyond what the names in `paid` need anyway."""
+    slow = unfitted(scorer) - scorer.needs(paid)
+    return [name for name in scorer.measures if slow.isdisjoint(scorer.needs([name]))]
+
+
+def condition(scorer: Scorer, source: str) -> Formula:
     if found := list(conditions.mistakes(source, scorer.design)):
         raise InputError("\n".join(f"In the filter: {message}" for message in found))
     return formula(source)
 
 
-def _located(scorer: Scorer, name: str) -> tuple[StoredCell, int]:
+def located(scorer: Scorer, name: str) -> tuple[StoredCell, int]:
     """The cell and the replicate, which is 0 if a whole cell is named."""
     cell_name, _, replicate = name.replace("\0", "").partition("-")
     found = next(cells_of(scorer.tx, scorer.study.id, scorer.revision.number, cell_name))
@@ -60,7 +69,7 @@ def _located(scorer: Scorer, name: str) -> tuple[StoredCell, int]:
     return found[0], number
 
 
-def _transcript(sheet: Sheet, measures: list[str]) -> Json:
+def transcript(sheet: Sheet, measures: list[str]) -> Json:
     conversation, said = sheet.conversation, sheet.said
     probes, taken = defaultdict(list), defaultdict(list)
     for turn, (place, call, exchange, _) in readings.probes(sheet):

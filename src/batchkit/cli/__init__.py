@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from batchkit.cli import cluster, reading, reporting, running, setup
+from batchkit.cli import cluster, dashboard, reading, reporting, running, setup
 from batchkit.errors import BatchkitError, StoreError
 
 app = typer.Typer(
@@ -16,8 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (setup.commands, running.commands, reading.commands, reporting.commands, cluster.commands):
-    app.add_typer(commands)
+for module in (setup, running, reading, reporting, dashboard, cluster):
+    app.add_typer(module.commands)
 
 
 def main() -> None:

@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from batchkit.analysis import wording
 from batchkit.cli.terminal import plain, table
 from batchkit.cli.views import SIMULATED
 from batchkit.jsonio import Json
 from batchkit.units import counted, usd
 
 _VERDICTS = {"pass": "bold green", "fail": "bold red"}
-_TROUBLES = ("stopped", "failed", "running", "truncated", "refused", "blocked", "empty")
 _ROWS = 60
 _BARS = " ▁▂▃▄▅▆▇█"
 
@@ -49,43 +48,16 @@ def _heading(text: str) -> Text:
     return plain(f"\n{text}", "bold cyan")
 
 
-def _number(value: float | None, share: bool = False) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.1%}" if share else f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:,.2f}"
-
-
-def _interval(row: Json, share: bool) -> str:
-    return "-" if row["low"] is None else f"{_number(row['low'], share)} to {_number(row['high'], share)}"
-
-
-def _missing(row: Json) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in row["missing"].items())
-
-
-def _label(value: Any) -> str:
-    return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _result(found: Json) -> str:
-    figure = f"{_number(found['estimate'], found['share'])} (95% interval {_interval(found, found['share'])})"
-    units = f" in {counted(found['units'], found['unit'])}" if found["units"] != found["n"] else ""
-    return f"{figure}, n = {found['n']:,}{units}; missing: {_missing(found) or 'none'}"
-
-
 def _hypothesis(found: Json) -> Iterator[RenderableType]:
     verdict = plain(found["verdict"].replace("_", " ").upper(), _VERDICTS.get(found["verdict"], "bold yellow"))
     change = plain(f"  {found['change'].upper()} AFTER DATA ARRIVED" if found["change"] else "", "bold red")
     yield Text.assemble(verdict, "  ", plain(found["title"] or found["name"], "bold"), change)
-    lines = [plain(found["claim"]), plain(_result(found)), *(plain(note, "yellow") for note in found["notes"])]
+    lines = [plain(found["claim"]), plain(wording.result(found)), *(plain(note, "yellow") for note in found["notes"])]
     lines.append(plain(f"Frozen {found['frozen_at']}", "dim"))
-    for event in found["history"]:
-        parts = f" ({', '.join(event['parts'])})" if event["parts"] else ""
-        when = f"{event['at']}, {'after' if event['after_data'] else 'before'} data arrived"
-        lines.append(plain(f"{event['change'].capitalize()}{parts} in revision {event['revision']}, {when}"))
+    lines += [plain(wording.event(event)) for event in found["history"]]
     if (original := found["original"]) and found["change"] != "removed":
         lines.append(plain(f"Original: {original['verdict'].upper()}  {original['claim']}", "bold"))
-        lines.append(plain(_result(original)))
+        lines.append(plain(wording.result(original)))
     yield Padding(Group(*lines), (0, 0, 1, 2), expand=False)
 
 
@@ -94,33 +66,39 @@ def _analysis(analysis: Json, width: int) -> Iterator[RenderableType]:
     if analysis["figure"] == "curve" and len(rows) > _ROWS:
         yield from _curves(analysis)
         return
-    columns: dict[str, list[str]] = {name: [_label(row["group"][name]) for row in rows] for name in by}
+    columns: dict[str, list[str]] = {name: [wording.label(row["group"][name]) for row in rows] for name in by}
     if analysis["figure"] == "histogram":
-        labels = [_label(each["value"]) for each in rows[0]["bins"]]
+        labels = [wording.label(each["value"]) for each in rows[0]["bins"]]
         if sum(len(label) + 3 for label in labels) < width // 2:
             columns |= {f"{label} ": [f"{row['bins'][i]['count']:,}" for row in rows] for i, label in enumerate(labels)}
         else:
-            counts = [[f"{_label(b['value'])}: {b['count']:,}" for b in row["bins"] if b["count"]] for row in rows]
+            counts = [
+                [f"{wording.label(b['value'])}: {b['count']:,}" for b in row["bins"] if b["count"]] for row in rows
+            ]
             columns["Counts"] = ["\n".join(own) for own in counts]
     else:
-        columns["Difference" if analysis["difference"] else "Estimate"] = [_number(r["estimate"], share) for r in rows]
-        columns["95% interval"] = [_interval(row, share) for row in rows]
+        columns["Difference" if analysis["difference"] else "Estimate"] = [
+            wording.number(r["estimate"], share) for r in rows
+        ]
+        columns["95% interval"] = [wording.interval(row, share) for row in rows]
     for extra, as_share in (("chance", True), ("range", share), ("unanimous", True)):
         if any(row.get(extra) is not None for row in rows):
-            columns[extra.capitalize()] = [_number(row.get(extra), as_share) for row in rows]
+            columns[extra.capitalize()] = [wording.number(row.get(extra), as_share) for row in rows]
     columns["n "] = [f"{row['n']:,}" + " sampled" * bool(row.get("sampled")) for row in rows]
     if any(row["units"] != row["n"] for row in rows):
         columns["Units"] = [f"{row['units']:,}" for row in rows]
     if any(row["missing"] for row in rows):
-        columns["Missing"] = [_missing(row) for row in rows]
+        columns["Missing"] = [wording.missing(row) for row in rows]
     yield _laid_out(columns, len(by))
     for row in rows if analysis["figure"] == "matrix" else ():
         if row["labels"]:
             first, second = analysis["axes"]
-            group = "".join(f"{_label(level)}. " for level in row["group"].values())
+            group = "".join(f"{wording.label(level)}. " for level in row["group"].values())
             yield plain(f"\n{group}Down: {first}. Across: {second}.")
-            cells = [(_label(label), *counts) for label, counts in zip(row["labels"], row["counts"], strict=True)]
-            yield table(("", *map(_label, row["labels"])), cells)
+            cells = [
+                (wording.label(label), *counts) for label, counts in zip(row["labels"], row["counts"], strict=True)
+            ]
+            yield table(("", *map(wording.label, row["labels"])), cells)
 
 
 def _laid_out(columns: dict[str, list[str]], left: int) -> RenderableType:
@@ -142,7 +120,7 @@ def _curves(analysis: Json) -> Iterator[RenderableType]:
     low, high = min(known), max(known)
     curves: dict[tuple[str, ...], list[Json]] = defaultdict(list)
     for row in analysis["rows"]:
-        curves[tuple(_label(row["group"][name]) for name in by)].append(row)
+        curves[tuple(wording.label(row["group"][name]) for name in by)].append(row)
 
     def bar(value: float | None) -> str:
         return "·" if value is None else _BARS[1 + round((value - low) / (high - low or 1) * 7)]
@@ -150,22 +128,22 @@ def _curves(analysis: Json) -> Iterator[RenderableType]:
     columns = {name: [key[index] for key in curves] for index, name in enumerate(by)}
     columns["By turn"] = ["".join(bar(row["estimate"]) for row in rows) for rows in curves.values()]
     for heading, end in (("First", 0), ("Last", -1)):
-        columns[heading] = [_number(rows[end]["estimate"], analysis["share"]) for rows in curves.values()]
+        columns[heading] = [wording.number(rows[end]["estimate"], analysis["share"]) for rows in curves.values()]
     columns["n "] = [f"{sum(row['n'] for row in rows):,}" for rows in curves.values()]
     columns["Missing"] = [f"{sum(sum(row['missing'].values()) for row in rows):,}" for rows in curves.values()]
     yield _laid_out(columns, len(by) + 1)
-    span = f"{_number(low, analysis['share'])} to {_number(high, analysis['share'])}"
+    span = f"{wording.number(low, analysis['share'])} to {wording.number(high, analysis['share'])}"
     yield plain(f"Bars run from {span}. --json has each turn's interval and its reasons for missing values.", "dim")
 
 
 def _quality(quality: Json) -> Iterator[RenderableType]:
     rows = quality["rows"]
-    troubled = [row for row in rows if any(row[name] for name in _TROUBLES)]
+    troubled = [row for row in rows if any(row[name] for name in wording.TROUBLES)]
     sizes = [counted(sum(row[name + "s"] for row in rows), name) for name in ("conversation", "turn")]
     yield plain(f"{sizes[0]}, {sizes[1]}. {len(rows) - len(troubled):,} of {len(rows):,} cells have every reply whole.")
     if troubled:
-        columns = {name: [_label(row["group"][name]) for row in troubled] for name in quality["by"]}
-        for name in ("conversations", "turns", *_TROUBLES):
+        columns = {name: [wording.label(row["group"][name]) for row in troubled] for name in quality["by"]}
+        for name in ("conversations", "turns", *wording.TROUBLES):
             if any(row[name] for row in troubled):
                 columns[name.capitalize()] = [f"{row[name]:,}" for row in troubled]
         yield _laid_out(columns, len(quality["by"]))
@@ -175,6 +153,8 @@ def _provenance(provenance: Json) -> Iterator[RenderableType]:
     for each in provenance["revisions"]:
         size = counted(each["conversations"], "conversation") + " (a pilot)" * bool(each["pilot"])
         yield plain(f"Revision {each['revision']}: {each['at']}, {size}, batchkit {each['version']}")
-    rows = [(m["requested"], _label(m["served"]), m["revision"], f"{m['replies']:,}") for m in provenance["models"]]
+    rows = [
+        (m["requested"], wording.label(m["served"]), m["revision"], f"{m['replies']:,}") for m in provenance["models"]
+    ]
     yield table(("Requested", "Served", "Revision", "Replies"), rows, left=2)
     yield plain(f"Cost: {usd(provenance['cost_usd'])}")

@@ -1,29 +1,65 @@
 """Commands that report on a study, and that validate its measures."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from batchkit.cli.options import AsJson, Revision, StudyName
+
+if TYPE_CHECKING:
+    from batchkit.analysis.document import Document
 
 commands = typer.Typer()
 RatedMeasure = Annotated[str, typer.Argument(metavar="MEASURE", help="A `rated` measure of the grid.")]
 
 
 @commands.command()
-def report(study: StudyName, as_json: AsJson = False, revision: Revision = None) -> None:
-    """Print hypotheses, tables, data quality and provenance."""
+def report(
+    study: StudyName,
+    as_json: AsJson = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Write one self-contained page.")
+    ] = None,
+    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Save each figure as SVG, with its CSV.")] = None,
+    revision: Revision = None,
+) -> None:
+    """Print hypotheses, tables, data quality and provenance, or write them with figures as a page."""
     from batchkit.api import Workspace
     from batchkit.cli import report_view, terminal
+    from batchkit.errors import InputError
 
-    made = Workspace().study(study).report(revision=revision)
+    if output and output.suffix.lower() not in ("", ".html", ".htm"):
+        raise InputError(f"-o writes a web page, so name a file such as report.html, not {output.name}.")
+    chosen = Workspace().study(study)
+    document = chosen.document(revision=revision) if output or figures else None
+    made = document.report if document else chosen.report(revision=revision)
+    if document:
+        _save(document, output, figures)
     if as_json:
         terminal.print_json(made)
-    else:
+    elif not document:
         console = terminal.console()
         console.width = min(console.width, 120)
         console.print(report_view.report(made, console.width))
+
+
+def _save(document: "Document", output: Path | None, folder: Path | None) -> None:
+    from batchkit.cli import files, terminal
+    from batchkit.errors import InputError
+
+    contents = {output: document.html().encode()} if output else {}
+    if folder:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+        contents |= {folder / name: content for name, content in document.files.items()}
+    for path, content in contents.items():
+        with files.replaced(path) as sink:
+            sink.write(content)
+    saved = [str(output)] * bool(output) + [f"{len(document.files)} files in {folder}"] * bool(folder)
+    terminal.say(f"Wrote {' and '.join(saved)}.")
 
 
 @commands.command()

@@ -1,0 +1,39 @@
+"""Sorting an analysis's rows into the panels of a figure and the lines of a table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from batchkit.jsonio import Json
+
+Key = tuple[Any, ...]
+
+
+def levels(rows: Iterable[Json], name: str) -> list[Any]:
+    return list(dict.fromkeys(row["group"][name] for row in rows))
+
+
+def grouped(rows: Iterable[Json], names: Sequence[str]) -> dict[Key, list[Json]]:
+    found = defaultdict(list)
+    for row in rows:
+        found[tuple(row["group"][name] for name in names)].append(row)
+    return found
+
+
+def without(names: Sequence[str], *unwanted: str | None) -> list[str]:
+    return [name for name in names if name not in unwanted]
+
+
+def turns(rows: Iterable[Json]) -> list[int]:
+    return sorted(turn for turn in levels(rows, "turn") if turn is not None)
+
+
+def absent(rows: Iterable[Json]) -> int:
+    return sum(sum(row["missing"].values()) for row in rows)
+
+
+def square(rows: Sequence[Json], name: str) -> tuple[list[Any], list[list[Json | None]]]:
+    """The levels of a pairwise matrix, and its rows by level and opponent."""
+    order = levels(rows, name)
+    placed = {(row["group"][name], row["group"]["against"]): row for row in rows}
+    return order, [[placed.get((own, other)) for other in order] for own in order]

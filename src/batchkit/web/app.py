@@ -1,0 +1,108 @@
+"""The dashboard's routes, and the server that runs them."""
+
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from batchkit.analysis.document import environment
+from batchkit.api import Workspace
+from batchkit.errors import BatchkitError, InputError, StoreError
+from batchkit.store import studies
+from batchkit.web import background, pages, rating
+from batchkit.web.guard import Guard
+from batchkit.web.site import DESIGNS, Site, page, site_of
+
+_STUDY = "/studies/{study}"
+_STATIC = {
+    "style.css": ("batchkit.analysis", "templates", "text/css"),
+    "dashboard.css": ("batchkit.web", "static", "text/css"),
+    "dashboard.js": ("batchkit.web", "static", "text/javascript"),
+}
+
+
+def create(workspace: Workspace, guard: Guard | None = None, jobs: background.Background | None = None) -> Starlette:
+    guard = guard or Guard()
+    routes = [
+        Route("/", pages.studies),
+        Route("/health", _health),
+        Route("/sign-in", guard.sign_in, methods=["POST"]),
+        *(Route(f"/static/{name}", _static(name, *source)) for name, source in _STATIC.items()),
+        Route(_STUDY, pages.overview),
+        Route(_STUDY + "/transcripts", pages.transcripts),
+        Route(_STUDY + "/transcripts/{conversation}", pages.conversation),
+        Route(_STUDY + "/transcripts/{conversation}/beside", pages.beside),
+        Route(_STUDY + "/results", pages.results),
+        Route(_STUDY + "/results/freshness", pages.freshness),
+        Route(_STUDY + "/files/{name}", pages.file),
+        Route(_STUDY + "/rate", rating.measures),
+        Route(_STUDY + "/rate/{measure}", rating.item),
+        Route(_STUDY + "/rate/{measure}", rating.rate, methods=["POST"]),
+        Route(_STUDY + "/rate/{measure}/draw", rating.draw, methods=["POST"]),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard.check)],
+        exception_handlers={HTTPException: _problem, BatchkitError: _problem},
+        lifespan=_lifespan,
+    )
+    app.state.site = Site(workspace, jobs or background.Background())
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: Starlette) -> AsyncIterator[None]:
+    """Loads what the first pages would otherwise wait for."""
+    site, templates = app.state.site, environment("batchkit.web")
+    for template in files("batchkit.web").joinpath("templates").iterdir():
+        templates.get_template(template.name)
+    with site.store.read() as tx:
+        for study in studies.every(tx)[-DESIGNS:]:
+            site.design(study.id, study.revision)
+    yield
+    background.stop()
+
+
+def _static(name: str, package: str, folder: str, kind: str) -> Callable[[Request], Response]:
+    content = files(package).joinpath(folder, name).read_bytes()
+    return lambda request: Response(content, media_type=kind)
+
+
+def _health(request: Request) -> Response:
+    """Needs no token, so it does not say what is wrong."""
+    try:
+        with site_of(request).store.read() as tx:
+            studies.find(tx, "")
+    except StoreError:
+        return PlainTextResponse("The store cannot be read.", 503)
+    return PlainTextResponse("ok")
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    else:
+        status, message = 400 if isinstance(error, InputError) else 503, str(error)
+    return page("problem.html", status, getattr(request.state, "study", None), message=message)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (")[0]
+        raise InputError(f"Cannot serve on {host}, port {port}: {reason}. Choose another --port or --host.") from None
+
+
+def server(app: Starlette) -> uvicorn.Server:
+    """It keeps no access log, since an address holds what was searched for."""
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=3))

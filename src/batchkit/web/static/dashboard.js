@@ -1,0 +1,68 @@
+// Every page works without this. It keeps live parts fresh, carries searches on, and gives links and buttons keys.
+"use strict";
+
+const REFRESH_MS = 2000;
+const byId = (id) => document.getElementById(id);
+
+async function fetched(address) {
+  const response = await fetch(address).catch(() => null);
+  const text = response?.ok ? await response.text().catch(() => null) : null;
+  byId("offline").hidden = text !== null;
+  if (response?.status === 401) location.reload();
+  return text === null ? null : new DOMParser().parseFromString(text, "text/html");
+}
+
+async function keepFresh() {
+  let last = byId("live")?.outerHTML;
+  while (byId("live")?.hasAttribute("data-live")) {
+    await new Promise((wake) => setTimeout(wake, REFRESH_MS));
+    if (document.hidden || !getSelection().isCollapsed) continue; // Someone may be copying an error.
+    const old = byId("live");
+    const fresh = (await fetched(old.dataset.live || location.href))?.getElementById("live");
+    if (!fresh || fresh.outerHTML === last) continue;
+    last = fresh.outerHTML;
+    const scrolled = [...old.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
+    old.replaceWith(fresh);
+    fresh.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
+  }
+}
+
+// Each request searches for a moment only, so ask again until there is a page more to show.
+async function search(shown) {
+  let link;
+  while ((link = document.querySelector("#more a")) && byId("found").children.length < shown + +link.dataset.full) {
+    link.inert = true;
+    const next = await fetched(link.href);
+    link.inert = false;
+    if (!next?.getElementById("found")) return;
+    byId("found").append(...next.getElementById("found").children);
+    byId("more").replaceWith(next.getElementById("more"));
+  }
+}
+
+document.addEventListener("click", (event) => {
+  if (!event.target.closest("#more a")) return;
+  event.preventDefault();
+  search(byId("found").children.length);
+});
+
+document.addEventListener("change", (event) => {
+  if (event.target.matches(".filters select")) event.target.form.requestSubmit();
+});
+
+let sign = "";
+let leaving = false; // A second key, pressed before the next page arrives, must not rate the same turn again.
+addEventListener("pageshow", () => (leaving = false));
+document.addEventListener("keydown", (event) => {
+  if (leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.key === "Shift") return;
+  if (event.target.matches("input") && event.target.value !== event.target.defaultValue) return;
+  const target = document.querySelector(`[data-key="${CSS.escape(sign + event.key)}"]`);
+  sign = event.key === "-" ? "-" : "";
+  if (!target) return;
+  event.preventDefault();
+  leaving = true;
+  target.click();
+});
+
+keepFresh();
+search(0);
