@@ -1,3 +1,5 @@
+import time
+
 from tests.lab import ladder, wait_for
 
 MARKUP = "<script>alert(1)</script><b>$\\x$ \x1b\u202e" + "w" * 400
@@ -19,4 +21,9 @@ def grid(**more):
 
 def settled(client, address):
     """The page, once no background job stands in its way."""
-    return wait_for(lambda: (response := client.get(address)).status_code != 202 and response)
+
+    def ready():
+        time.sleep(0.1)  # Leaves the job's thread time to work.
+        return (response := client.get(address)).status_code != 202 and response
+
+    return wait_for(ready)

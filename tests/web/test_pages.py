@@ -37,13 +37,14 @@ def test_every_kind_of_figure_is_drawn_and_its_numbers_lead_to_conversations(lab
         "curve": {"rate": "marked", "by": ["tone", "turn"], "balanced": False},
         "bars": {"histogram": "marked"},
         "table": {"confusion": ["marked", "turn > 1"]},
+        "gap": {"rate": "marked", "difference": {"ending": ["thanks", "scolding"]}},
         "scores": {"comparison": "better", "show": "scores"},
     }
     better = {"among": "ending", "judges": ["self"], "prompt": "A:\n{{ a }}\n\nB:\n{{ b }}\n\nWhich? One letter."}
     study = lab.run(grid(analyses=analyses, comparisons={"better": better}, models=["openai/gpt-5.4-mini"]))
     client = visit()
     text = settled(client, "/studies/study/results").text
-    assert text.count("data:image/svg+xml") == 5
+    assert text.count("data:image/svg+xml") == 6
     assert text.index('id="hypotheses"') < text.index('id="analyses"') < text.index('id="methods"')
     links = set(re.findall(r'href="(/studies/study/transcripts\?[^"]+)', text))
     assert len(links) > 10
