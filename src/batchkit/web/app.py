@@ -97,10 +97,12 @@ def _problem(request: Request, error: Exception) -> Response:
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         reason = (error.strerror or "").partition(" (")[0]
         raise InputError(f"Cannot serve on {host}, port {port}: {reason}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each page waits 40 ms for an acknowledgement.
+    return listener
 
 
 def server(app: Starlette) -> uvicorn.Server:
