@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from batchkit.analysis.document import Document
     from batchkit.engine.plan import Plan
+    from batchkit.engine.proposal import Proposal
     from batchkit.grid.design import Design
 
 Progress = Callable[[list[Json]], None]
@@ -54,13 +55,7 @@ class Workspace:
         pilot: int | None = None,
     ) -> "Plan":
         """What `submit` would buy. Raises GridError with every mistake in the grid."""
-        from batchkit.engine import plan, proposal
-        from batchkit.grid.load import load
-
-        design = load(grid) if isinstance(grid, str | Path) else grid
-        with self.store.read() as tx:
-            offer = proposal.propose(tx, design, simulate=simulate, budget=budget, pilot=pilot)
-            return plan.plan(tx, offer, None if self.settings.broker_url else self.settings.environ)
+        return self._proposed(grid, simulate, budget, pilot)[1]
 
     def submit(
         self,
@@ -72,15 +67,22 @@ class Workspace:
         approve: Callable[["Plan"], None] = lambda plan: None,
     ) -> "Study":
         """Record a study or a revision of it; `wait` then runs it. `approve` sees the plan first, and may raise."""
-        from batchkit.engine import control, plan, proposal
+        from batchkit.engine import control
+
+        offer, planned = self._proposed(grid, simulate, budget, pilot)
+        approve(planned)
+        return Study(self, control.submit(self.store, offer), offer.name)
+
+    def _proposed(
+        self, grid: "Design | str | Path", simulate: bool, budget: float | None, pilot: int | None
+    ) -> tuple["Proposal", "Plan"]:
+        from batchkit.engine import plan, proposal
         from batchkit.grid.load import load
 
         design = load(grid) if isinstance(grid, str | Path) else grid
         with self.store.read() as tx:
             offer = proposal.propose(tx, design, simulate=simulate, budget=budget, pilot=pilot)
-            planned = plan.plan(tx, offer, None if self.settings.broker_url else self.settings.environ)
-        approve(planned)
-        return Study(self, control.submit(self.store, offer), offer.name)
+            return offer, plan.plan(tx, offer, None if self.settings.broker_url else self.settings.environ)
 
     def study(self, name: str) -> "Study":
         with self.store.read() as tx:
