@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from batchkit.cluster.health import due_since
+from batchkit.store.steps import due_since
 from batchkit.store.transaction import Row
 
 DEPTH = 64  # The most messages in a queue. The backlog stays in SQL, where a newcomer can still overtake it.

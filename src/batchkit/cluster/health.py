@@ -14,14 +14,10 @@ def patience(settings: Settings) -> float:
     return max(10 * settings.poll_seconds, 2 * settings.lease_seconds)
 
 
-def due_since(step: Row) -> float:
-    return float(step.lease_until if step.owner else step.due_at)
-
-
 def waits(pending: Sequence[Row], now: float) -> dict[str, float]:
     """For each need, how long its oldest due step has waited."""
-    due = sorted((step for step in pending if step.due), key=due_since, reverse=True)
-    return {step.needs: now - due_since(step) for step in due}
+    due = sorted((step for step in pending if step.due), key=steps.due_since, reverse=True)
+    return {step.needs: now - steps.due_since(step) for step in due}
 
 
 def processes(tx: Tx, settings: Settings) -> list[Json]:

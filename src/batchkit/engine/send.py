@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from batchkit.engine import intents, live, setbacks, submission, trial
 from batchkit.engine.job import Job, Next
 from batchkit.engine.policies import deadline, queueing
+from batchkit.engine.review import usual_tier
 from batchkit.engine.setbacks import Loss
 from batchkit.providers import prices
 from batchkit.providers.failures import ProviderError
@@ -61,7 +62,7 @@ def _recover(job: Job, flying: Sequence[Row]) -> bool:
 
 def _send(job: Job, flying: list[Row]) -> Next:
     study, lane = job.study, job.lane
-    batched = lane.endpoint is None or lane.endpoint["batch"]
+    batched = usual_tier(lane.endpoint) == "batch"
     with job.store.read() as tx:
         frontier = study.frontier + 1 if study.scouting else study.frontier
         picks = calls.ready(tx, lane.id, job.client.max_calls if batched else live.LOOKAHEAD, frontier)
@@ -79,7 +80,7 @@ def _send(job: Job, flying: list[Row]) -> Next:
     else:
         in_flight = sum(batch.tokens for batch in flying)
         room = queueing.room(lane.queue_limit, in_flight)
-        waiting = "The provider's queue is full."
+        waiting = submission.QUEUE_FULL
         if room:
             waiting = submission.submit(job, picks, room, queue_empty=not in_flight)
     if waiting is None:

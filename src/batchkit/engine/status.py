@@ -147,7 +147,7 @@ def _reasons(
 
 
 def _unattended(tx: Tx, study: Row, pending: Sequence[Row]) -> Iterator[str]:
-    due_since = [step.lease_until if step.owner else step.due_at for step in pending if step.due]
+    due_since = [steps.due_since(step) for step in pending if step.due]
     held = any(step.owner and not step.due for step in pending)
     if due_since and not held and tx.now - min(due_since) > _UNATTENDED_SECONDS:
         yield f"No process is working on it. `batchkit resume {study.name}` carries on."

@@ -14,6 +14,7 @@ from batchkit.store import batches, steps, studies, tables
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Row, Tx
 
+QUEUE_FULL = "The provider's queue is full."
 _SPOOL_BYTES = 2_000_000
 _CREATE_TRIES = 4
 
@@ -46,7 +47,7 @@ def submit(job: Job, picks: Sequence[Ready], queue_room: float, *, queue_empty: 
             if job.study.cancelled or job.lane.paused or (lines.unsendable and not count):
                 return None
             if not count:
-                return intents.NO_MONEY if lines.picks else "The provider's queue is full."
+                return intents.NO_MONEY if lines.picks else QUEUE_FULL
             tokens, worst = sum(lines.tokens[:count]), sum(lines.worst[:count])
             batch = intents.commit(job, tx, lines.picks[:count], label=label, tier="batch", tokens=tokens, worst=worst)
             studies.change(tx, tables.lanes, job.lane.id, waiting=None, held_since=None)

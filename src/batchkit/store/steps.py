@@ -95,6 +95,11 @@ def pending(tx: Tx, study_ids: Collection[int] | None = None) -> Sequence[Row]:
     )
 
 
+def due_since(step: Row) -> float:
+    """When a step that is due became so."""
+    return float(step.lease_until if step.owner else step.due_at)
+
+
 def claim(tx: Tx, step_id: int, owner: str, seconds: float) -> Lease | None:
     row = tx.one(_CLAIM, step=step_id, now=tx.now, by=owner, until=tx.now + seconds)
     return Lease(*row) if row else None
