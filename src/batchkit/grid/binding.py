@@ -132,7 +132,7 @@ class Binder:
         if isinstance(value, list):
             return [self.finished(item, context) for item in value]
         if isinstance(value, str) and _MARK in value:
-            return "".join(map(str, self.expand(value, (), context, None)))
+            return "".join(map(str, self.expand(value, context, None)))
         return value
 
     def compiled(self, source: str, where: Where, kind: Kind = "text") -> Compiled | None:
@@ -209,9 +209,9 @@ class Binder:
     def parts(self, source: str, where: Where, context: Context, resolve: Resolve | None, depth: int = 0) -> Parts:
         """A turn's text, which may quote earlier replies."""
         result = self.early(source, where, context, resolve, "text")
-        return [result] if isinstance(result, dict) else self.expand(result or "", where, context, resolve, depth)
+        return [result] if isinstance(result, dict) else self.expand(result or "", context, resolve, depth)
 
-    def expand(self, text: str, where: Where, context: Context, resolve: Resolve | None, depth: int = 0) -> Parts:
+    def expand(self, text: str, context: Context, resolve: Resolve | None, depth: int = 0) -> Parts:
         """Text, with its markers rendered where they are used."""
         if _MARK not in text:
             return [text]

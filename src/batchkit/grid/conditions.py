@@ -8,8 +8,9 @@ from jinja2 import nodes
 from jinja2.parser import Parser
 
 from batchkit.grid.design import Design
+from batchkit.grid.measures import Measure
 from batchkit.grid.sandbox import Sandbox
-from batchkit.grid.templates import TemplateMistake, compiled
+from batchkit.grid.templates import TemplateMistake, compiled, unbraced
 from batchkit.grid.values import ITSELF, number
 from batchkit.suggestions import suggest
 
@@ -20,12 +21,16 @@ SANDBOX = Sandbox()
 
 def parse(source: str) -> nodes.Expr:
     compiled(source, "expression")  # Raises for what the sandbox does not allow.
-    bare = re.fullmatch(r"\s*\{\{(.*)\}\}\s*", source, re.DOTALL)
-    return Parser(SANDBOX, bare[1] if bare else source, state="variable").parse_expression()
+    return Parser(SANDBOX, unbraced(source), state="variable").parse_expression()
 
 
 def names(source: str) -> set[str]:
     return set(compiled(source, "expression").reads)
+
+
+def inputs(measure: Measure) -> set[str]:
+    """The names that a derived measure reads."""
+    return {name for source in measure.expressions for name in names(source)}
 
 
 def measure_names(design: Design) -> list[str]:
@@ -55,7 +60,7 @@ def _enclosed(source: str) -> str:
 def spelled(where: str | Mapping[str, str | list[str]] | None, design: Design) -> str:
     """A filter as an expression. In a mapping, a model may be named by its id."""
     if where is None or isinstance(where, str):
-        return re.sub(r"(?s)^\s*\{\{(.*)\}\}\s*$", r"\1", where or "true")
+        return unbraced(where or "true")
     parts = []
     for name, given in where.items():
         texts = given if isinstance(given, list) else [given]

@@ -208,7 +208,7 @@ class Script:
             element = elements[turn.element or ""]
             if not isinstance(element, str):
                 self.binder.note(where, "these elements are not text: name them with `as`, and give `user` or `turns`")
-            user = joined(self.binder.expand(str(element), where, context, references.resolver(path, context, quotes)))
+            user = joined(self.binder.expand(str(element), context, references.resolver(path, context, quotes)))
         elif item.prompt:
             user = item.prompt.text
         else:

@@ -168,9 +168,14 @@ def _comparisons(node: nodes.Node) -> list[tuple[str, str]]:
     return [(node.expr.name, o.value) for o in others if isinstance(o, nodes.Const) and isinstance(o.value, str)]
 
 
+def unbraced(source: str) -> str:
+    """An expression may be written inside {{ }}."""
+    braced = re.fullmatch(r"\s*\{\{(.*)\}\}\s*", source, re.DOTALL)
+    return braced[1] if braced else source
+
+
 def _expression(source: str) -> nodes.Template:
-    bare = re.fullmatch(r"\s*\{\{(.*)\}\}\s*", source, re.DOTALL)
-    parser = Parser(_TEXT, bare[1] if bare else source, state="variable")
+    parser = Parser(_TEXT, unbraced(source), state="variable")
     expression = parser.parse_expression()
     if not parser.stream.eos:
         hint = " (to compare, use ==)" if parser.stream.current.value == "=" else ""

@@ -32,7 +32,7 @@ def needs(grid: Grid, names: Collection[str]) -> set[str]:
     found, unread = set(names), list(names)
     while unread:
         if measure := grid.measures.get(unread.pop()):
-            new = {read for source in measure.expressions for read in conditions.names(source)} - found
+            new = conditions.inputs(measure) - found
             found |= new
             unread += new
     return found
