@@ -5,9 +5,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from batchkit.analysis.tables import TABLES
 from batchkit.errors import GridError
 from tests.grid.grids import grid, mistakes, nodes, texts
 from tests.grid.test_revisions import GRID, ROWS
+from tests.lab import ladder
 
 TURN = "\nturns: [{user: Hi}]"
 fuzz = settings(derandomize=True, database=None, deadline=None, max_examples=250, suppress_health_check=HealthCheck)
@@ -200,3 +202,17 @@ def test_an_odd_value_anywhere_never_gives_a_traceback(lab, odd):
         holder[key] = odd
         with suppress(GridError):
             assert nodes(lab, damaged)
+
+
+def test_no_factor_can_take_the_name_of_an_exported_column(lab):
+    def design(*factors):
+        compared = {"among": "tone", "judges": "self", "prompt": "{{ a }} {{ b }} A or B?", "samples": 1}
+        levels = {name: ["x", "y"] for name in ("tone", *factors)}
+        return ladder(turns=1, replicates=1, factors=levels, comparisons={"better": compared})
+
+    study = lab.submit(design())
+    columns = {name for table in TABLES.keys() - {"calls"} for name in study.table(table).columns} - {"tone"}
+    assert "reason" in columns
+    for name in sorted(columns):
+        with pytest.raises(GridError, match=f"`{name}` is already in use"):
+            lab.design(design(name))

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from batchkit.errors import Mistake
 from batchkit.grid import limits
 from batchkit.grid.analysis_checks import check_analyses
-from batchkit.grid.conditions import measure_names, unknown_levels
+from batchkit.grid.conditions import OF_TURN, inputs, measure_names, unknown_levels
 from batchkit.grid.design import Design, walk
 from batchkit.grid.measures import BY_CONVERSATION, RULES, Comparison, Measure
 from batchkit.grid.source import Where
@@ -23,9 +23,13 @@ from batchkit.suggestions import suggest
 # Names that templates or the exported tables already use.
 RESERVED = frozenset((
     *EARLIER, "model", "replicate", "conversation", "turn", "id", "call", "shared", "user", "reply", "transcript",
-    "finish", "probe", "measure", "judge", "repeat", "value", "status", "method", "mass", "range",
+    "finish", "probe", "measure", "judge", "repeat", "value", "status", "method", "mass", "range", "number", "reason",
+    "turn_call", "messages",
 ))  # fmt: skip
-_COMPARISON_COLUMNS = ("a", "b", "comparison", "wording", "winner", "p_a_first", "p_a_second")
+_COMPARISON_COLUMNS = (
+    "a", "b", "comparison", "wording", "winner", "p_a_first", "p_a_second", "mass_a_first", "mass_a_second",
+    "conversation_a", "conversation_b",
+)  # fmt: skip
 JUDGED = ("reply", "user", "transcript")
 
 
@@ -209,7 +213,7 @@ class Checker:
         for word in measure.count or measure.choice or ():
             self.template((*where, measure.kind), word, self.factors)
         for place, expression in _expressions(where, measure):
-            self.template(place, expression, {*self.factors, *self.measures, "turn", "id", "finish"}, "expression")
+            self.template(place, expression, {*self.factors, *self.measures, *OF_TURN}, "expression")
         if judge := measure.judge:
             self._models((*where, "judge", "models"), judge.models, judges=True)
             place = (*where, "judge", "prompt")
@@ -249,7 +253,7 @@ class Checker:
 
 
 def _expressions(where: Where, measure: Measure) -> Iterator[tuple[Where, str]]:
-    """A measure's expressions over other measures."""
+    """`Measure.expressions`, each with its place in the file."""
     if measure.embedding:
         yield (*where, "embedding", "positive"), measure.embedding.positive
         yield (*where, "embedding", "negative"), measure.embedding.negative
@@ -258,8 +262,3 @@ def _expressions(where: Where, measure: Measure) -> Iterator[tuple[Where, str]]:
         yield (*where, "recovery", "to"), measure.recovery.to
     elif measure.kind in ("value", *BY_CONVERSATION):
         yield (*where, measure.kind), getattr(measure, measure.kind)
-
-
-def inputs(measure: Measure) -> set[str]:
-    """The names that a derived measure reads."""
-    return {name for _, source in _expressions((), measure) for name in compiled(source, "expression").reads}
