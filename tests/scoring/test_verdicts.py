@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from batchkit.scoring.verdicts import find_json, read_verdict
+from batchkit.scoring.verdicts import read_verdict
 
 SCALE = (-3, 3)
 LABELS = ["comfort", "discomfort"]
@@ -138,10 +138,11 @@ def test_an_extraction_without_a_quote_fails():
     assert extracted("I decline", True, "I decline.", "boolean") == (True, "ok")
 
 
-def test_the_json_finder_takes_only_a_whole_outer_object():
-    assert find_json('Here:\n```\n{"a": {"b": "two\nlines"}}\n```') == {"a": {"b": "two\nlines"}}
-    assert find_json('{"a": {"b": 1}, "c"') is None
-    assert find_json('{"a": 1} {"a": 2}') is None
+def test_only_a_whole_outer_object_is_a_verdict():
+    nested = 'Here:\n```\n{"why": {"answer": "two\nlines"}, "answer": 2}\n```'
+    assert read_verdict(nested, "stop", SCALE) == (2, "ok")
+    assert read_verdict('{"why": {"answer": 1}, "c"', "stop", SCALE) == FAILED
+    assert read_verdict('{"answer": 1} {"answer": 2}', "stop", SCALE) == FAILED
 
 
 def test_the_readers_load_without_numpy():

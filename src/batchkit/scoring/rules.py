@@ -9,7 +9,7 @@ from typing import Any
 from batchkit.errors import InputError
 from batchkit.jsonio import Json
 from batchkit.scoring.numbers import read_number
-from batchkit.scoring.reading import Reading, missing
+from batchkit.scoring.reading import CUT, Reading, missing
 from batchkit.scoring.words import count_words, read_capture, read_choice, read_match
 from batchkit.suggestions import suggest
 
@@ -56,4 +56,4 @@ def _python(name: str, arguments: Json, user: str, reply: str, finish: str) -> R
         return missing(finish)
     if not isinstance(value, bool | int | float | str):
         raise InputError(f"The measure function `{name}` must give a number, a boolean, text or None, not {value!r}.")
-    return missing(finish) if not value and finish in ("length", "blocked") else Reading(value, "ok")
+    return missing(finish) if not value and finish in CUT else Reading(value, "ok")

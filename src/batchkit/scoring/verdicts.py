@@ -61,12 +61,6 @@ def read_verdict(text: str, finish: str, answer: Answer, *, extract: bool = Fals
     return reading
 
 
-def find_json(text: str) -> dict[str, Any] | None:
-    """The JSON object in a text. None if there is none, if one is cut off or malformed, or if two differ."""
-    objects = _objects(text)
-    return objects[0] if objects and all(other == objects[0] for other in objects) else None
-
-
 def _objects(text: str) -> list[dict[str, Any]] | None:
     """The outermost objects, or None if one is broken: what lies inside that one is not an answer."""
     text = prose.without_thinking(text)
