@@ -17,7 +17,7 @@ from batchkit.cli import terminal, views
 from batchkit.engine.status import exit_status
 from batchkit.jsonio import Json
 from batchkit.settings import data_folder
-from batchkit.units import usd
+from batchkit.units import counted, usd
 
 INTERRUPTED = 130
 _LOG_SECONDS = 5
@@ -93,7 +93,8 @@ def progress() -> Iterator[Progress]:
 def _lines(status: Json) -> Iterator[str]:
     yield views.headline(status).plain
     for model in status["models"]:
-        turns, batches = model["turns"], f"{model['batches']} batches ({model['batches_in_flight']} in flight)"
+        turns = model["turns"]
+        batches = f"{counted(model['batches'], 'batch', 'batches')} ({model['batches_in_flight']:,} in flight)"
         yield f"  {model['model']}: {turns['done']:,}/{turns['total']:,} turns, {batches}, {usd(model['cost_usd'])}"
 
 

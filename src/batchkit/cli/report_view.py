@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from batchkit.analysis import wording
+from batchkit.analysis import grouping, wording
 from batchkit.cli.terminal import plain, table
 from batchkit.cli.views import SIMULATED
 from batchkit.jsonio import Json
@@ -130,7 +130,7 @@ def _curves(analysis: Json) -> Iterator[RenderableType]:
     for heading, end in (("First", 0), ("Last", -1)):
         columns[heading] = [wording.number(rows[end]["estimate"], analysis["share"]) for rows in curves.values()]
     columns["n "] = [f"{sum(row['n'] for row in rows):,}" for rows in curves.values()]
-    columns["Missing"] = [f"{sum(sum(row['missing'].values()) for row in rows):,}" for rows in curves.values()]
+    columns["Missing"] = [f"{grouping.absent(rows):,}" for rows in curves.values()]
     yield _laid_out(columns, len(by) + 1)
     span = f"{wording.number(low, analysis['share'])} to {wording.number(high, analysis['share'])}"
     yield plain(f"Bars run from {span}. --json has each turn's interval and its reasons for missing values.", "dim")
