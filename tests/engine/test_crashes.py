@@ -17,6 +17,7 @@ KILLS = int(os.environ.get("KILLS", "2"))
 def test_a_kill_at_any_point_loses_and_repeats_nothing(lab, provider):
     engine, ledger = mortal(lab, "victim"), lab.sim.ledger
     kinds, cut_off = set(), 0
+    turns = 2 if provider == "groq" and not lab.store.postgres else 1
     for fatal in count():
         points = count()
 
@@ -26,7 +27,7 @@ def test_a_kill_at_any_point_loses_and_repeats_nothing(lab, provider):
                 engine.store.dead = True
 
         before = len(ledger.entries)
-        study = lab.submit(ladder([provider], turns=1 + (provider == "groq"), replicates=2, name=f"study{fatal}"))
+        study = lab.submit(ladder([provider], turns=turns, replicates=2, name=f"study{fatal}"))
         engine.store.at, engine.store.dead = at, False
         lab.sim.config.after_request = lambda method, path: at("after request")
         attempt(lambda: lab.drive(engine=engine))

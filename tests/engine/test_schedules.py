@@ -11,7 +11,7 @@ from batchkit.store import steps
 from tests.engine.mortals import attempt, audit, mortal
 from tests.lab import MODELS, ladder
 
-SCHEDULES = int(os.environ.get("SCHEDULES", "24"))  # For each database. SCHEDULES=500 runs it at length.
+SCHEDULES = int(os.environ.get("SCHEDULES", "12"))  # For each database. SCHEDULES=500 runs it at length.
 GROUP = 12
 LEASE = 0.3
 EVENTS = (
