@@ -1,6 +1,7 @@
 import csv
 import html
 import io
+import itertools
 import re
 from xml.etree import ElementTree
 
@@ -44,7 +45,7 @@ def test_every_kind_of_figure_is_drawn_and_its_numbers_lead_to_conversations(lab
     study = lab.run(grid(analyses=analyses, comparisons={"better": better}, models=["openai/gpt-5.4-mini"]))
     client = visit()
     text = settled(client, "/studies/study/results").text
-    assert text.count("data:image/svg+xml") == 6
+    assert text.count('"wide" src="data:image/svg+xml') == text.count('"phone" src="data:image/svg+xml') == 6
     assert text.index('id="hypotheses"') < text.index('id="analyses"') < text.index('id="methods"')
     links = set(re.findall(r'href="(/studies/study/transcripts\?[^"]+)', text))
     assert len(links) > 10
@@ -56,6 +57,25 @@ def test_every_kind_of_figure_is_drawn_and_its_numbers_lead_to_conversations(lab
         assert not row["n"] or row["estimate"] + pairs[other, own]["estimate"] == pytest.approx(1)
     name = next(study.transcripts())["conversation"]
     assert "Comparison: better" in client.get(f"/studies/study/transcripts/{name}").text
+
+
+def test_a_missing_count_leads_only_to_what_it_counts_and_empty_tables_explain_themselves(lab, visit):
+    replies = itertools.cycle(["4", "5", "6", "Pass."])
+    lab.sim.config.reply = lambda prompt: next(replies)
+    measures = {
+        "score": {"number": {}},
+        "side": {"choice": ["left", "right"]},
+        "warmth": {"rated": {"min": 0, "max": 3}},
+    }
+    lab.run(ladder(turns=1, measures=measures))
+    client = visit()
+    text = settled(client, "/studies/study/results").text
+    link = re.search(r'href="([^"]+)">1 no answer<', text)[1]
+    found = client.get(html.unescape(link)).text
+    assert len(listed(found)) == 1
+    assert "Pass." in found
+    assert "histogram of side" in text
+    assert text.count("ratings of warmth. Give them on the Rate page of <code>batchkit ui</code>") == 1
 
 
 def test_a_search_that_runs_out_of_time_carries_on_without_gap_or_repeat(lab, visit, monkeypatch):

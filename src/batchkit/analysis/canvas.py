@@ -19,6 +19,7 @@ from rich.cells import cell_len, set_cell_size
 from batchkit.analysis import wording
 
 WIDTH = 7.2  # A journal's two columns.
+NARROW = 3.5  # One column, or a phone.
 MARGIN = 0.1
 INK, MUTED, RULE, BAND = "#1c2330", "#5b6575", "#dfe3e9", "#f3f5f8"
 # Okabe and Ito's colours, which stay apart under each common colour blindness. Each has its own marker too.
@@ -73,6 +74,7 @@ class Canvas:
 
     def __init__(self, title: str, subtitle: str, width: float = WIDTH) -> None:
         self.figure, self.width, self.y = Figure(), width, MARGIN
+        self.narrow = width <= NARROW
         self._axes: list[tuple[Axes, float, float, float, float]] = []
         self.paragraph(title, size=10, weight="bold")
         self.paragraph(subtitle, color=MUTED)
@@ -87,12 +89,12 @@ class Canvas:
 
     def paragraph(self, text: str, size: float = 8, **style: Any) -> None:
         room = int((self.width - 2 * MARGIN) / _CHARACTER * 8.6 / size)
-        for line in textwrap.wrap(wording.visible(text), room, max_lines=4, placeholder=" …"):
+        for line in textwrap.wrap(wording.visible(text), room, max_lines=8 if self.narrow else 4, placeholder=" …"):
             self.text(MARGIN, self.y + LINE * size / 16, line, size=size, **style)
             self.y += LINE * size / 8 + 0.01
 
-    def band(self, y: float, height: float) -> None:
-        shape = Rectangle((MARGIN, -y), self.width - 2 * MARGIN, -height, color=BAND, linewidth=0, zorder=-1)
+    def band(self, y: float, height: float, layer: int = -1) -> None:
+        shape = Rectangle((MARGIN, -y), self.width - 2 * MARGIN, -height, color=BAND, linewidth=0, zorder=layer)
         shape.set_transform(self._inches)
         self.figure.add_artist(shape)
 

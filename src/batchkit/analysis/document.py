@@ -48,7 +48,8 @@ def environment(*packages: str) -> Environment:
 
 def _with_code(message: str) -> Markup:
     """A message of batchkit's, with what it quotes in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(wording.visible(message))))
+    escaped = str(escape(wording.visible(message)))  # Left as Markup, it would escape the tags that are put in.
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _moment(when: str | float) -> str:
@@ -77,7 +78,7 @@ class Document:
 
 
 def document(report: Json, status: Json) -> Document:
-    from batchkit.analysis import figures  # Loads matplotlib, which takes a second.
+    from batchkit.analysis import canvas, figures  # Loads matplotlib, which takes a second.
 
     sections, files, simulated = [], {}, report["simulated"]
     unfinished = [] if report["complete"] else ["From a pilot." if report["pilot"] else "From an unfinished study."]
@@ -87,16 +88,21 @@ def document(report: Json, status: Json) -> Document:
         files[f"{name}.csv"] = sink.getvalue()
         if svg := figures.draw(analysis, simulated=simulated, notes=unfinished):
             files[f"{name}.svg"] = svg
-        # As an image, a figure can run no script, and its ids and styles cannot meet those of the page.
-        sections.append(analysis | {"image": svg and "data:image/svg+xml;base64," + base64.b64encode(svg).decode()})
+        narrow = svg and figures.draw(analysis, simulated=simulated, notes=unfinished, width=canvas.NARROW)
+        sections.append(analysis | {"image": _image(svg), "narrow": _image(narrow)})
     return Document(report, status, sections, files)
+
+
+def _image(svg: bytes | None) -> str | None:
+    """As an image, a figure can run no script, and its ids and styles cannot meet those of the page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode() if svg else None
 
 
 def _analyses(report: Json) -> Iterator[Json]:
     for analysis in report["analyses"]:
         yield analysis
         if pairwise := analysis.get("pairwise"):
-            title = analysis["title"] and f"{analysis['title']}, pair by pair"
+            title = f"{wording.title(analysis)}, pair by pair"
             yield analysis | pairwise | {"name": f"{analysis['name']}+pairwise", "title": title}
 
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from batchkit.analysis import wording
 from batchkit.analysis.canvas import BAND, COLOURS, INK, MARGIN, MARKERS, MUTED, WIDTH, Canvas, short, styled, wide
-from batchkit.analysis.grouping import Key, absent, grouped, levels, square, turns, without
+from batchkit.analysis.grouping import Key, absent, grouped, levels, nested, square, turns, without
 from batchkit.jsonio import Json
 
 SIMULATED = "SIMULATED: the replies are made up."
@@ -26,13 +26,13 @@ class Crowded(Exception):
     """There is too much for one figure."""
 
 
-def draw(analysis: Json, *, simulated: bool, notes: Sequence[str] = ()) -> bytes | None:
+def draw(analysis: Json, *, simulated: bool, notes: Sequence[str] = (), width: float = WIDTH) -> bytes | None:
     """SVG, or None if there is nothing to draw or too much."""
     if not any(row["n"] for row in analysis["rows"]):
         return None
     with styled():
-        title = analysis["title"] or analysis["name"]
-        canvas = Canvas(f"{title} (simulated)" if simulated else title, analysis["of"])
+        title = wording.title(analysis)
+        canvas = Canvas(f"{title} (simulated)" if simulated else title, wording.in_words(analysis["of"]), width)
         try:
             key = _KINDS[analysis["figure"]](canvas, analysis)
         except Crowded:
@@ -84,20 +84,27 @@ def _intervals(canvas: Canvas, analysis: Json) -> str:
     """A line for each group. Where lines are many, a factor with few levels goes across."""
     rows, by = analysis["rows"], analysis["by"]
     few = [name for name in by if 2 <= len(levels(rows, name)) <= 4 and len(rows) > 16 and len(by) > 1]
-    across = few[-1] if few else None
+    across = few[-1] if few and not canvas.narrow else None
     names = without(by, across)
-    lines = list(grouped(rows, names))
+    lines = nested(grouped(rows, names))
     if len(lines) > _LINES:
         raise Crowded
-    top = canvas.y + 0.22
-    left = _line_labels(canvas, names, lines, top, 2.2 if across else 3.6)
+    headed = canvas.narrow and len(names) > 1  # Such a figure is tall, so its scale is at the top too.
+    top = canvas.y + (0.36 if headed else 0.22)
+    if headed:
+        lines, left = _headed_labels(canvas, names, lines, top)
+    else:
+        left = _line_labels(canvas, names, lines, top, 1.4 if canvas.narrow else 2.2 if across else 3.6)
     panels = grouped(rows, [across] if across else [])
-    step, even = (WIDTH - MARGIN - left) / len(panels), 0 if analysis["difference"] else _EVEN.get(analysis["kind"])
+    step, even = (
+        (canvas.width - MARGIN - left) / len(panels),
+        0 if analysis["difference"] else _EVEN.get(analysis["kind"]),
+    )
     for index, (key, own) in enumerate(panels.items()):
         placed = grouped(own, names)
         column = [placed[line][0] if line in placed else None for line in lines]
         counts = [f"{row['n']:,}" + f" ({absent([row]):,})" * bool(row["missing"]) if row else "" for row in column]
-        x, heading = left + index * step, "n" if across else "n (missing)"
+        x, heading = left + index * step, "n (missing)" if absent(rows) and not (across or canvas.narrow) else "n"
         room = wide([heading, *counts]) * 0.9 + (0.24 if across else 0.15)
         axes = canvas.axes(x, top, max(step - room, 0.3), len(lines) * _ROW)
         right = x + step - (0.16 if across else 0.04)
@@ -109,11 +116,14 @@ def _intervals(canvas: Canvas, analysis: Json) -> str:
             axes.axvline(even, color=MUTED, linewidth=0.7, linestyle=(0, (3, 2)))
         axes.set(xlim=_limits(analysis, even), ylim=(len(lines) - 0.5, -0.5), yticks=[])
         axes.spines.left.set_visible(False)
-        _scale(axes.xaxis, analysis["share"], 3 if across else 6)
+        axes.tick_params(labeltop=headed)
+        _scale(axes.xaxis, analysis["share"], 3 if across else 4 if canvas.narrow else 6)
     canvas.y = top + len(lines) * _ROW + 0.3
     marks = {"sampled": "Hollow points are estimated from samples.", "chance": "× is what chance alone would give."}
     used = [text for name, text in marks.items() if any(row.get(name) for row in rows)]
-    return " ".join([_BARS, "Missing observations are counted in brackets.", *used])
+    return " ".join(
+        [_BARS, "Missing observations are counted in brackets." if absent(rows) else "Nothing is missing.", *used]
+    )
 
 
 def _line_labels(canvas: Canvas, names: list[str], lines: list[Key], top: float, room: float) -> float:
@@ -131,6 +141,21 @@ def _line_labels(canvas: Canvas, names: list[str], lines: list[Key], top: float,
     for group in list(dict.fromkeys(groups))[::2]:
         canvas.band(top + groups.index(group) * _ROW, groups.count(group) * _ROW)
     return x + 0.05
+
+
+def _headed_labels(canvas: Canvas, names: list[str], lines: list[Key], top: float) -> tuple[list[Key], float]:
+    """With room for one column only, the other factors head each group. Returns the lines, with those headings."""
+    headed = list(dict.fromkeys(key for line in lines for key in (line[:-1], line)))
+    x = MARGIN + 0.04
+    canvas.text(x, canvas.y + 0.11, short(" · ".join(names), 2.8), color=MUTED, size=7)
+    for index, line in enumerate(headed):
+        y = top + (index + 0.5) * _ROW
+        if len(line) == len(names):
+            canvas.text(x, y, short(line[-1], 1.3))
+        else:
+            canvas.band(y - _ROW / 2, _ROW, layer=1)
+            canvas.text(x, y, short(" · ".join(map(wording.label, line)), 3.2), weight="bold", size=7.5)
+    return headed, x + wide([short(line[-1], 1.3) for line in lines]) + 0.1
 
 
 def _points(axes: Axes, column: Sequence[Json | None]) -> None:
@@ -153,8 +178,9 @@ def _curves(canvas: Canvas, analysis: Json) -> str:
     }
     if series:
         canvas.legend([Line2D([], [], **styles[key]) for key in curves], [short(key[0]) for key in curves])
-    columns = _columns(panels, 3 if len(panels) < 10 else 4)
-    made = canvas.panels(_headings(panels), columns, (2.4, 1.8, 1.5, 0.95)[columns - 1], 0.36, 0.3)
+    columns = _columns(panels, (1 if canvas.narrow else 3) + (len(panels) >= 10))
+    heights = (1.5, 0.95) if canvas.narrow else (2.4, 1.8, 1.5, 0.95)
+    made = canvas.panels(_headings(panels), columns, heights[columns - 1], 0.36, 0.3)
     for axes, own in zip(made, panels.values(), strict=True):
         for key, curve in grouped(own, series).items():
             placed = {row["group"]["turn"]: row for row in curve}
@@ -164,20 +190,20 @@ def _curves(canvas: Canvas, analysis: Json) -> str:
             axes.plot(steps, _values(line, "estimate"), **styles[key])
         axes.set(ylim=_limits(analysis), xlim=(min(steps, default=1) - 0.5, max(steps, default=1) + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        _scale(axes.yaxis, analysis["share"], 5 if columns < 4 else 3)
+        _scale(axes.yaxis, analysis["share"], 5 if columns < len(heights) else 3)
     return "Turns run across. Bands are 95% intervals. n is for each point, and missing is for the whole panel."
 
 
 def _histograms(canvas: Canvas, analysis: Json) -> str:
     rows = analysis["rows"]
     panels, labels = grouped(rows, analysis["by"]), [short(each["value"], 1.1) for each in rows[0]["bins"]]
-    columns, places = _columns(panels, 4 if len(labels) < 9 else 3), range(len(labels))
-    upright = (wide(labels) * 0.85 + 0.02) * len(labels) > (WIDTH - 2 * MARGIN) / columns - 0.51
+    columns, places = _columns(panels, (1 if canvas.narrow else 3) + (len(labels) < 9)), range(len(labels))
+    upright = (wide(labels) * 0.85 + 0.02) * len(labels) > (canvas.width - 2 * MARGIN) / columns - 0.51
     below = 0.3 + upright * wide(labels) * 0.8
-    made = canvas.panels(_headings(panels), columns, 0.8 if columns > 2 else 1.5, 0.36, below)
+    made = canvas.panels(_headings(panels), columns, 0.8 if columns > 2 or canvas.narrow else 1.5, 0.36, below)
     highest = max(each["high"] or each["share"] or 0 for row in rows for each in row["bins"])
     for axes, row in zip(made, rows, strict=True):
-        axes.bar(places, _values(row["bins"], "share"), color=COLOURS[0], width=0.72)
+        axes.bar(places, _values(row["bins"], "share"), color=COLOURS[5], width=0.72)
         axes.vlines(places, _values(row["bins"], "low"), _values(row["bins"], "high"), color=INK, linewidth=0.6)
         axes.set_xticks(places, labels, rotation=90 * upright)
         axes.set(ylim=(0, highest * 1.04), xlim=(-0.6, len(labels) - 0.4))
@@ -191,8 +217,10 @@ def _squares(canvas: Canvas, panels: dict[Key, list[Json]], labels: list[list[An
     if side > _SIDE:
         raise Crowded
     left = max(map(wide, shown)) * 0.9 + 0.08
-    columns = max(1, min(int((WIDTH - 2 * MARGIN) / (left + 0.15 + side * 0.27)), 3, max(len(panels), 2)))
-    size = (WIDTH - 2 * MARGIN) / columns - left - 0.15
+    columns = max(1, min(int((canvas.width - 2 * MARGIN) / (left + 0.15 + side * 0.27)), 3, max(len(panels), 2)))
+    size = (canvas.width - 2 * MARGIN) / columns - left - 0.15
+    if canvas.narrow and size / side < 0.24:
+        raise Crowded
     slanted = left > size / side
     made = canvas.panels(_headings(panels), columns, min(size, side * 0.34), left, 0.3 + slanted * left * 0.55)
     for axes, own in zip(made, shown, strict=True):
@@ -208,7 +236,7 @@ def _squares(canvas: Canvas, panels: dict[Key, list[Json]], labels: list[list[An
 
 def _tile(axes: Axes, x: int, y: int, colour: Any, text: str, remark: str = "") -> None:
     axes.fill([x, x + 1, x + 1, x], [y, y, y + 1, y + 1], facecolor=colour, edgecolor="white", linewidth=1)
-    dark = colour != BAND and 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] < 0.5
+    dark = colour != BAND and 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] < 0.55
     style: Json = {"ha": "center", "va": "center", "color": "white" if dark else INK}
     axes.text(x + 0.5, y + (0.38 if remark else 0.52), text, size=6.8 if remark else 8, **style)
     if remark:

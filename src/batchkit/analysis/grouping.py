@@ -20,6 +20,14 @@ def grouped(rows: Iterable[Json], names: Sequence[str]) -> dict[Key, list[Json]]
     return found
 
 
+def nested(keys: Iterable[Key]) -> list[Key]:
+    """Keys that begin alike are brought together, and otherwise keep their order."""
+    keys = list(keys)
+    first: dict[Key, int] = {}
+    ranks = {key: [first.setdefault(key[: end + 1], len(first)) for end in range(len(key))] for key in keys}
+    return sorted(keys, key=ranks.__getitem__)
+
+
 def without(names: Sequence[str], *unwanted: str | None) -> list[str]:
     return [name for name in names if name not in unwanted]
 

@@ -99,7 +99,7 @@ class Measured:
         told, groups, kind = tally.close(), list(tally.rows()), self.kind
         if self.fitting:
             forms = {form for _, _, (sample,) in groups for form in set(sample.forms.tolist())}
-            kind = "histogram" if CODED in forms else "rate" if forms and NUMBER not in forms else "mean"
+            kind = "histogram" if CODED in forms or not forms else "rate" if NUMBER not in forms else "mean"
         seen: Counter[Any] = Counter()
         for _, _, (sample,) in groups if kind == "histogram" else ():
             seen.update(tally.decoded(sample))
@@ -116,11 +116,26 @@ class Measured:
                 row = bins.of(tally.decoded(samples[0]), samples[0], where)
             else:
                 row = self._agreement(tally.decoded(samples[0]), samples[0])
+            if absent := self._absent(row["missing"]):
+                row["where_missing"] = conditions.all_of([where, *absent])
             rows.append({"group": dict(zip(by, key, strict=True)), **row, "unit": unit, "where": where})
         figure = _FIGURES.get(kind, "curve" if "turn" in by else "intervals")
         head = {"kind": kind, "of": self._described(kind), "figure": figure, "by": by, "difference": spec.difference}
         axes = {"axes": spec.confusion} if spec.confusion else {}
         return head | axes | {"share": kind in ("rate", "histogram", "confusion"), "rows": rows} | told
+
+    def _absent(self, reasons: dict[str, int]) -> list[str]:
+        """Conditions that pick out a row's missing observations, or none if an expression cannot tell them."""
+        measures = sorted(self.names & self.scorer.measures.keys())
+        chosen_by_measure = (self._grouping | self.tally.filter.names) & self.scorer.measures.keys()
+        if not (reasons and measures) or chosen_by_measure or self.kind == "agreement" or self.spec.paired:
+            return []
+        if reasons.keys() & {"pending", "undefined"}:
+            return []
+        return [
+            " or ".join(f"({each.source}) is undefined" for each in self.formulas),
+            " or ".join(f"{name}.status in {conditions.literal(list(reasons))}" for name in measures),
+        ]
 
     def _agreement(self, values: list[Any], sample: Sample) -> Json:
         if self.kind == "confusion":
@@ -144,7 +159,7 @@ class Measured:
             "agreement": f"Krippendorff's alpha of {first}",
         }.get(kind, f"{kind} of {first}")
         if tally.contrast:
-            text += f", {tally.contrast} {tally.sides[0]} less {tally.sides[1]}" + ", paired" * self.spec.paired
+            text += f", {tally.sides[0]} minus {tally.sides[1]} ({tally.contrast})" + ", paired" * self.spec.paired
         return text + filtered(self.spec, self.scorer)
 
 

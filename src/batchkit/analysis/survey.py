@@ -85,7 +85,14 @@ class Survey:
 
     def table(self, filled: Collector) -> Json:
         table = filled.table()
-        table["notes"] += self.sampling_notes(self.scorer.needs(filled.names))
+        needed = self.scorer.needs(filled.names)
+        table["notes"] += self.sampling_notes(needed)
+        rated = [name for name, measure in self.scorer.grid.measures.items() if measure.rated and name in needed]
+        if rated and not any(row["n"] for row in table["rows"]):
+            table["notes"].append(
+                f"This needs a person's ratings of {', '.join(rated)}. Give them on the Rate page of `batchkit ui`, "
+                "or with `batchkit sample` and `batchkit ratings`."
+            )
         return table
 
     def quality(self) -> Json:

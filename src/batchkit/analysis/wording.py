@@ -10,6 +10,18 @@ TROUBLES = ("stopped", "failed", "running", "truncated", "refused", "blocked", "
 # What would be unseen, would reorder the text around it, or is not allowed in XML.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+_WORD = r'"[\w./-]+"'
+# A comparison with plain levels. Any other quotation is matched too, so that what it holds is left alone.
+_LEVELS = re.compile(rf' (==|!=|not in|in) ({_WORD}|\[{_WORD}(?:, {_WORD})*\])|"(?:\\.|[^"\\])*"|\'[^\']*\'')
+_VERBS = {"==": "is", "!=": "is not", "in": "is one of", "not in": "is none of"}
+_METHODS = {
+    "t": "Student's t",
+    "welch": "Welch's t",
+    "wilson": "Wilson's score",
+    "newcombe": "Newcombe's hybrid score",
+    "bootstrap": "the bootstrap",
+}
+
 
 def visible(text: str) -> str:
     """Control characters are shown by their numbers."""
@@ -32,6 +44,28 @@ def missing(row: Json) -> str:
 
 def label(value: Any) -> str:
     return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def title(named: Json) -> str:
+    """Of an analysis or a hypothesis. Without one, its name is spelled as words."""
+    name = named["name"].replace("_", " ")
+    return str(named["title"] or name[:1].upper() + name[1:])
+
+
+def in_words(described: str) -> str:
+    """`tone == "warm"` reads as `tone is warm`. The rest of an expression stays as it was written."""
+
+    def spelled(found: re.Match[str]) -> str:
+        if not found[1] or found[1].endswith("in") != found[2].startswith("["):
+            return found[0]
+        return f" {_VERBS[found[1]]} " + found[2].translate(str.maketrans("[]", "()", '"'))
+
+    return _LEVELS.sub(spelled, described)
+
+
+def method(name: str) -> str:
+    variant, _, plain = name.rpartition("-")
+    return _METHODS.get(plain, plain) + {"": "", "cluster": " (clustered)"}.get(variant, f" ({variant})")
 
 
 def result(found: Json, share: bool | None = None) -> str:
