@@ -134,7 +134,7 @@ class Measured:
             return []
         return [
             " or ".join(f"({each.source}) is undefined" for each in self.formulas),
-            " or ".join(f"{name}.status in {conditions.literal(list(reasons))}" for name in measures),
+            *(f"{name}.status is defined" for name in measures),  # Where it is not taken, nothing is missing.
         ]
 
     def _agreement(self, values: list[Any], sample: Sample) -> Json:
