@@ -66,7 +66,8 @@ def test_real_kills_at_random_moments(lab):
             time.sleep(rng.uniform(0, 1.5 if KILLS > 10 else 0.1))
             assert process.poll() is None, "The study ended before the last kill."
             process.kill()
-    lab.cli("resume", "study")
+    with lab.start("resume", "study") as process:
+        assert "done" in process.communicate()[0]
     assert audit(lab, study, sim.ledger.entries) == []
     lab.assert_exact(study)
     lab.assert_own_histories(study)

@@ -15,6 +15,7 @@ from rich.live import Live
 from batchkit.api import Progress, Study
 from batchkit.cli import terminal, views
 from batchkit.engine.status import exit_status
+from batchkit.errors import StoreError
 from batchkit.jsonio import Json
 from batchkit.settings import data_folder
 from batchkit.units import counted, usd
@@ -105,9 +106,12 @@ def _detach(study: Study) -> None:
         terminal.say(f"The cluster has {study.name}. Follow it with: batchkit status {study.name} --watch")
         return
     log = data_folder() / "logs" / f"{study.name}.log"
-    log.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-P", "-m", "batchkit", "background", study.name]
-    with log.open("ab") as file:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True)
+    try:
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as out:
+            child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True)
+    except OSError as error:
+        raise StoreError(f"Cannot start a background process that logs to {log}: {error.strerror}.") from None
     terminal.say(f"Process {child.pid} is running {study.name}, and logs to {log}.")
     terminal.say(f"Follow it with: batchkit status {study.name} --watch")
