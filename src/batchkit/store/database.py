@@ -171,7 +171,7 @@ def _sqlite(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         # FULL, because an intent must outlive a power cut.
         connection.executescript("PRAGMA page_size = 16384; PRAGMA synchronous = FULL; PRAGMA cache_size = -16000")
-        connection.executescript("PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY")
+        connection.execute("PRAGMA journal_size_limit = 67108864")
         if connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
             _start_wal(connection)
 
