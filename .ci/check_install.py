@@ -58,7 +58,7 @@ def exercise(folder, stack):
     assert "60 of 60 calls" in run("submit", "grid.yaml", "--simulate", "--yes")
     assert "rating" in run("report", "my-study.simulated")
     run("report", "my-study.simulated", "-o", "report.html")
-    assert "<svg" in (folder / "report.html").read_text()
+    assert "image/svg+xml" in (folder / "report.html").read_text()
     run("export", "my-study.simulated", "-o", "turns.parquet")
 
     port = free_port()
