@@ -129,15 +129,18 @@ class Questions:
             targets = [
                 self.targets.judge(model, path.model, own, path.context, schema=schema) for model in judge.models
             ]
+            panel = zip(judge.models, targets, strict=True)
+            asks = [(model.label, target, repeat) for model, target in panel for repeat in range(judge.repeats)]
+            usual = None  # The prompt for turns outside any `each`.
             for said in subjects:
-                prompt = self._judge_prompt(
-                    name, judge, path.context | said.elements if said.elements else path.context
-                )
-                for model, target in zip(judge.models, targets, strict=True):
-                    for repeat in range(judge.repeats):
-                        node = self._node("judge", prompt, target, None, (said.node,), repeat)
-                        node.steps = verdicts.ASKS
-                        yield Place("judge", name, said.node.turn, node, model.label, repeat + 1)
+                if said.elements:
+                    prompt = self._judge_prompt(name, judge, path.context | said.elements)
+                else:
+                    prompt = usual = usual or self._judge_prompt(name, judge, path.context)
+                for label, target, repeat in asks:
+                    node = self._node("judge", prompt, target, None, (said.node,), repeat)
+                    node.steps = verdicts.ASKS
+                    yield Place("judge", name, said.node.turn, node, label, repeat + 1)
 
     def _judge_prompt(self, name: str, judge: Judge, context: Context) -> Prompt:
         where = ("measures", name, "judge", "prompt")
