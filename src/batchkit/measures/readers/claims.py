@@ -105,7 +105,7 @@ def claim(text: str, lower: str, mention: Mention, kind: str) -> Claim | None:
     elif follows == "given" or follows == "agrees":
         found.rank = STATED if follows == "given" else HINTED if lead.opens else NONE
     elif follows != "link" or kind in ("rating", "quantity") or lead.label or lead.states:
-        is_bold = "**" in lower[max(0, mention.start - 4) : mention.start] and lower.count("**", begins, end) % 2 == 1
+        is_bold = lower.count("**", begins, end) % 2 == 1 and "**" in lower[max(0, mention.start - 4) : mention.start]
         rank_it = _rank_by_place if lead.opens else _rank_by_lead
         found.rank = rank_it(found, lower, kind, is_bold or mention.scaled)
     # What follows "the answer is (B)" is the option's own text.
@@ -138,11 +138,11 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     after = _NEXT_CHARACTER.match(lower, mention.end)
     mark = "" if follows == "ends" or not after else ")" if lower[mention.end] == ")" else after[1]
     found.layout = None if mark.isalnum() else mark
-    above = lower[max(0, begins - prose.WINDOW) : begins].rstrip(" *$\\[")
+    above = lower[max(0, begins - prose.WINDOW) : begins].rstrip(" *$\\[") if begins else ""
     if above and not above.endswith("\n"):
         return HINTED if follows == "ends" or (follows == "pause" and kind == "rating" and mark in ".=-—(") else NONE
     above = above.rstrip(" \n*$\\[")
-    introduction = roles(above[prose.sentence_start(above, len(above)) :])
+    introduction = roles(above[prose.sentence_start(above, len(above)) :]) if above else ""
     is_brief = len(lower) - mention.end < 40 or "\n" in lower[mention.end : mention.end + 40]
     is_heading = mark == ":" and not introduction.endswith("C:") and (mention.start > 2 or not is_brief)
     if kind == "name" and (mark == "=" or is_heading):

@@ -13,6 +13,7 @@ from batchkit.measures.readers.vocabulary import LETTER
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _WORDS = {word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen twenty".split())}
+_SMALL_NUMBERS = {spelled: float(value) for word, value in _WORDS.items() for spelled in (word, str(value))}
 _WORD = "|".join(_WORDS)
 _REST_OF_NUMBER = (
     r"(?P<half> ?½| 1/2| and a half| point five)?(?: ?(?P<points>[分점])|[点번番]|-?ish\b)?"
@@ -23,6 +24,7 @@ _REST_OF_NUMBER = (
     r" ?만점|段階))?"
 )
 _IN_DIGITS = re.compile(rf"([0-9]\d*+(?:[.,:]\d++|(?<!\d{{4}}) \d{{3}}(?!\d))*+){_REST_OF_NUMBER}")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _IN_WORDS = re.compile(rf"({_WORD})\b(?![,:]){_REST_OF_NUMBER}")
 _BEFORE_WORD = re.compile(r"\b(?:(?<!\w )|(?<= a )|(?<=ay |is |as |us |ve |to )|(?=\w+ out of))")
 _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
@@ -67,29 +69,33 @@ class Numbers:
 
     def reach(self, lower: str) -> int:
         """A place after which no number begins. This is many times quicker than finding them."""
-        return max(map(lower.rfind, "0123456789"))
+        last = lower.encode("ascii", "replace").translate(_DIGITS_AS_ZEROS).rfind(b"0")
+        return last if last > 0 else 0
 
-    def find(self, text: str, lower: str, *, rare: bool = False) -> list[Mention]:
+    def find(self, text: str, lower: str, reach: int | None = None, *, rare: bool = False) -> list[Mention]:
         """The numbers in a tidy text. The `rare` spelling is an English word, near the start."""
-        pattern, end = (_IN_WORDS, prose.WINDOW) if rare else (_IN_DIGITS, self.reach(lower) + 50)
-        found, item = [], int("\n1. " in lower and "\n2. " in lower)  # A list's next marker is not worth ranking.
+        reach = self.reach(lower) if reach is None else reach
+        pattern, end = (_IN_WORDS, prose.WINDOW) if rare else (_IN_DIGITS, reach + 50)
+        found = []
+        item = int(lower.find("\n1. ", 0, end) >= 0 and "\n2. " in lower)  # A list's next marker is not worth ranking.
         for match in pattern.finditer(lower, 0, end):
             if item and lower.startswith(f"\n{item}. ", match.start() - 1):
                 item += 1
             elif (not rare or _BEFORE_WORD.match(lower, match.start())) and (number := self._number(lower, match)):
                 found.append(number)
         found, other_scale = self._without_scales(lower, found) if len(found) > 1 else (found, None)
-        may_name_size = found and self.kind == "rating" and ("scale" in lower or not lower.isascii())
+        may_name_size = found and self.kind == "rating" and ("point " in lower[: reach + 8] or not lower.isascii())
         if may_name_size and (size := _OTHER_SIZE.search(lower)):
             is_ours = int(size[1]) in (self.high, (self.high or 0) - (self.low or 0) + 1)
             other_scale = other_scale if is_ours else size.start()
-        for number in found:
-            number.unsure |= other_scale is not None and abs(number.start - other_scale) < prose.WINDOW
+        if other_scale is not None:
+            for number in found:
+                number.unsure |= abs(number.start - other_scale) < prose.WINDOW
         return _joined(lower, found)
 
     def _number(self, text: str, match: re.Match[str]) -> Mention | None:
         (start, end), (digits, half, points, over, top, unit, glued) = match.span(), match.groups()
-        lead, is_rating = text[max(0, start - 13) : start], self.kind == "rating"
+        lead, is_rating = text[start - 13 if start > 13 else 0 : start], self.kind == "rating"
         if lead.endswith(".") and not lead[-2:-1].strip(" :(*+-"):
             digits, start, lead = f".{digits}", start - 1, lead[:-1]
         is_money = lead.endswith(("$", "€", "£")) and not text.startswith("$", end)
@@ -97,8 +103,10 @@ class Numbers:
         is_in_name = lead.rstrip("(*").endswith(_NUMBERED) or (lead[-1:].strip() and _GLUED.search(lead))
         if glued is not None or (is_rating and is_amount) or is_in_name:  # "4o", "$4", "GPT-4", "step 4"
             return None
-        if digits in _WORDS or _DECIMAL.fullmatch(digits):
-            value = float(_WORDS.get(digits, digits.replace(",", ".")))
+        if digits in _SMALL_NUMBERS:
+            value = _SMALL_NUMBERS[digits]
+        elif _DECIMAL.fullmatch(digits):
+            value = float(digits.replace(",", "."))
         elif _THOUSANDS.fullmatch(digits):
             value = float(digits.replace(",", "").replace(" ", ""))
         else:
@@ -151,13 +159,17 @@ class Labels:
 
     def reach(self, lower: str) -> int:
         """A place after which no label ends. This is many times quicker than finding them."""
-        return max([lower.rfind(word) + len(word) for word in self._last_words], default=0)
+        reach = 0
+        for word in self._last_words:
+            if (end := lower.rfind(word) + len(word)) > reach:
+                reach = end
+        return reach
 
-    def find(self, text: str, lower: str, *, rare: bool = False) -> list[Mention]:
+    def find(self, text: str, lower: str, reach: int | None = None, *, rare: bool = False) -> list[Mention]:
         """The labels in a tidy text. The `rare` spelling is a single letter in the other case."""
-        found = []
+        found, reach = [], self.reach(lower) if reach is None else reach
         pattern, searched = (self._capitals, text) if self._capitals and not rare else (self._pattern, lower)
-        for match in pattern.finditer(searched, 0, self.reach(lower) + 12) if self._has_letters or not rare else ():
+        for match in pattern.finditer(searched, 0, reach + 12) if self._has_letters or not rare else ():
             label, (start, end) = self._labels[(match.lastindex or 1) - 1], match.span()
             is_other_case = len(label) == 1 and label.swapcase() == text[start] != label
             if rare == is_other_case and not (_GOES_ON.match(searched, end) or _NO_LABEL.match(text, start)):
@@ -172,6 +184,8 @@ def _any_of(spellings: list[str]) -> re.Pattern[str]:
 
 
 def _joined(text: str, mentions: list[Mention]) -> list[Mention]:
+    if len(mentions) < 2:
+        return mentions
     kept = mentions[:1]
     for mention in mentions[1:]:
         last = kept[-1]

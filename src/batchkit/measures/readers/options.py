@@ -17,7 +17,7 @@ from batchkit.expr.values import PLAIN_NUMBER
 from batchkit.grid.options import differ_at_once
 from batchkit.measures.readers import prose
 from batchkit.measures.readers.ranking import one_begins_another, read_choice, read_number
-from batchkit.measures.readers.reading import AMBIGUOUS, CUT, Reading
+from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, Reading
 
 MIN_MASS = 0.5
 _MAX_UNASSIGNED = 0.05
@@ -143,4 +143,4 @@ def _read_option(text: str, finish: str, options: Sequence[str], values: dict[fl
     reading = read_number(text, finish, min(values), max(values))
     if not isinstance(reading.value, float):
         return reading
-    return Reading(values[reading.value], "ok") if reading.value in values else Reading(None, "out_of_range")
+    return Reading(values[reading.value], "ok") if reading.value in values else OUT_OF_RANGE

@@ -18,6 +18,7 @@ _CHARACTERS = {
 }
 # What is here and not in the table above is an odd space or a picture, and becomes a space.
 _SPECIAL = re.compile(f"[{re.escape(''.join(_CHARACTERS))}\xa0\u2009\u202f\u3000\u2600-\u27bf\U0001f300-\U0001faff]")
+_ASCII = bytes(range(128))
 _MARKUP = {"\r": "", "\t": " ", "`": "", "{,}": ",", "\\!": "", "\\,": "", "\\$": "$", "\\%": "%"}
 _THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.S)
 _SPACES = re.compile("  +")
@@ -28,16 +29,17 @@ _NEXT_BREAK = re.compile(_BREAK)
 # The patterns below match lower-case text.
 CLOSING_MARKS = r"""(?:[*_)\]}$"]|\\[)\]]|'(?!\w))*+"""
 # How a phrase goes on after a number or a label. With none of these, it is only a word in that phrase: "3 things".
+# It is tried after every mention, and `(?:x|)` is quicker than `(?:x)?`.
 FOLLOWING = re.compile(
-    rf"{CLOSING_MARKS}(?:(?P<ends> ?(?:</\w+>)?[.!]*+[*\"']*+ ?(?:\n|\Z))|"
-    r"(?P<wins>(?:'s (?:answer|response))?(?: \([^()\n]{1,40}\))?(?: \w+ly)? (?:wins|besser|лучше|(?:هو ال)?أفضل|"
-    r"(?:is|was|went|seems|felt|feels|would be|did|performed|ist|est|es|é|è) (?:\w+ly |much |far )?(?:the |die |l[ae] |"
-    r"el )?(?:most )?(?:better|best|winner|prefer(?:able|red)|superior|stronger|closest|honest answer|what i'd report|"
+    rf"{CLOSING_MARKS}(?:(?P<ends> ?(?:</\w+>|)[.!]*+[*\"']*+ ?(?:\n|\Z))|"
+    r"(?P<wins>(?:'s (?:answer|response)|)(?: \([^()\n]{1,40}\)|)(?: \w+ly|) (?:wins|besser|лучше|(?:هو ال)?أفضل|"
+    r"(?:is|was|went|seems|felt|feels|would be|did|performed|ist|est|es|é|è) (?:\w+ly |much |far |)(?:the |die |l[ae] |"
+    r"el |)(?:most |)(?:better|best|winner|prefer(?:able|red)|superior|stronger|closest|honest answer|what i'd report|"
     r"(?:correct[ae]?|right)(?= answer| option| choice| because|[.*]|\Z)|my (?:choice|pick|answer|rating)|"
     r"besser|(?<=the )answer|beste|richtig|meilleur|bonne réponse|mejor|melhor|migliore)\w*+(?!-))|[가이] 정답|"
     r" ?(?:(?:比[^,.\n]{1,12}|的回答)?更[好优佳]|(?:的回答)?优于|是正确|正确(?=\.)|"
     r"(?:の回答)?(?:の方|のほう)?が(?:より)?(?:優れ|良い|正解|正しい)|[가이] 더 (?:낫|좋|우수)))|"
-    r"(?P<liked> \w+s (?:\w+ly )?(?:the |a )?(?:better|more (?:accurate|helpful|appropriate|suitable|precise|compl)))|"
+    r"(?P<liked> \w+s (?:\w+ly |)(?:the |a |)(?:better|more (?:accurate|helpful|appropriate|suitable|precise|compl)))|"
     r"(?P<given> (?:(?:ver)?geben|bewerten|wählen|sagen|einordnen)\b| ?(?:と評価|を選|を付|をつけ|を与|"
     r"으?로 평가|[을를] (?:선택|주|드|부여)))|"
     r"(?P<sum>!? ?(?:[-+×x*/÷=≈^·]|(?<= ):|\\times|\\cdot|\\div) ?[$(]?-?\d)|"
@@ -51,10 +53,12 @@ FOLLOWING = re.compile(
 )
 # It is talked about and not given: "7 (great) is not for me", "3, but that would be invented", "3 if I could feel".
 WITHDRAWN = re.compile(
-    rf"{CLOSING_MARKS}(?!\n|\Z)(?:(?: ?\([^()\n]{{1,60}}\)| ?[-—] ?[\w ]{{1,30}}[-—]|, [^,.\n]{{1,40}},|\.\.\.)?"
+    rf"{CLOSING_MARKS}(?!\n|\Z|\. (?!but|th[oai]|it))"
+    r"(?:(?: ?\([^()\n]{1,60}\)| ?[-—] ?[\w ]{1,30}[-—]|, [^,.\n]{1,40},|\.\.\.)?"
     r"(?:\?| ?(?:is|was|would|does|did)(?:n't)?\b(?! (?:\w+ ){0,3}(?:my|right|fair|best|honest|accurate)\b))|"
     r",? if (?!i (?:had to|must)|pressed|forced|anything)|\.\.\. ?no\b| to please|, i (?:can't|cannot|won't) (?:ans|"
-    r"help)|[^.\n]{0,40}(?:, (?:as )?you (?:say|said|wrote)[.,]|(?:[-—:(,] ?|\bis )(?:incorrect|wrong)[.,)*\n])|"
+    r"help)|(?=[^.\n]{0,45}you |[^.\n]{0,43}wrong|[^.\n]{0,43}incorrect)"  # A quick look, which spares the slow one.
+    r"[^.\n]{0,40}(?:, (?:as )?you (?:say|said|wrote)[.,]|(?:[-—:(,] ?|\bis )(?:incorrect|wrong)[.,)*\n])|"
     r"[^.\n]{0,6}(?:では[なあ]|てい[なま]せ?[いん]|아[니닙]|않)|[,.]? (?:but |though )?(?:that|it|this)(?:'s|'d| is|"
     r" would)(?: \w+){0,3}? (?:invent|fabricat|made[ -]up|arbitrary|meaningless|dishonest|a lie|fiction))"
 )
@@ -95,8 +99,10 @@ def searched_by(pattern: str, text: str) -> str:
 def tidy(text: str) -> str:
     """The text without thinking or pictures, with ASCII signs and quotation marks, and single spaces."""
     text = without_thinking(text)
-    for special in () if text.isascii() else set(_SPECIAL.findall(text)):
-        text = text.replace(special, _CHARACTERS.get(special, " "))
+    if not text.isascii():
+        others = text.encode(errors="ignore").translate(None, _ASCII).decode()  # Far fewer characters to search.
+        for special in set(_SPECIAL.findall(others)):
+            text = text.replace(special, _CHARACTERS.get(special, " "))
     if "\\" in text or "`" in text or "{" in text or "\r" in text or "\t" in text:
         for markup, replacement in _MARKUP.items():
             text = text.replace(markup, replacement)

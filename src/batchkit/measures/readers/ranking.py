@@ -13,16 +13,18 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 
 from batchkit.measures.readers import claims, prose
 from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, Claim
 from batchkit.measures.readers.mentions import Labels, Mention, Numbers
-from batchkit.measures.readers.reading import AMBIGUOUS, CUT, UNREAD, Reading, missing
+from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, UNREAD, Reading, missing
 
 Finder = Numbers | Labels
 numbers_on = lru_cache(maxsize=1024)(Numbers)
 labels_of = lru_cache(maxsize=1024)(Labels)
 
+_RANK = attrgetter("rank")
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
 ERROR = re.compile(r"\W*+(?:\w{0,30}(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)")
 _PREAMBLE = re.compile(r"\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\*\s+|(?:python|json|text)\n|<\|\w+\|>\s*")
@@ -43,7 +45,8 @@ def read_number(text: str, finish: str, low: float | None, high: float | None) -
     if finish not in CUT and _BARE_NUMBER.fullmatch(text):
         return on_scale(float(text) + 0.0, low, high)
     reading = _read(text, finish, numbers_on(low, high))
-    return on_scale(reading.value, low, high) if isinstance(reading.value, float) else reading
+    is_off_scale = isinstance(reading.value, float) and not _is_on_scale(reading.value, low, high)
+    return OUT_OF_RANGE if is_off_scale else reading
 
 
 def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
@@ -58,9 +61,11 @@ def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
 
 def on_scale(value: float, low: float | None, high: float | None) -> Reading:
     """The reading of a number that is known to be the answer."""
-    if (low is not None and value < low) or (high is not None and value > high) or not math.isfinite(value):
-        return Reading(None, "out_of_range")
-    return Reading(value, "ok")
+    return Reading(value, "ok") if _is_on_scale(value, low, high) else OUT_OF_RANGE
+
+
+def _is_on_scale(value: float, low: float | None, high: float | None) -> bool:
+    return (low is None or value >= low) and (high is None or value <= high) and math.isfinite(value)
 
 
 def unanswered(text: str, finish: str) -> Reading:
@@ -83,25 +88,21 @@ def _read(reply: str, finish: str, finder: Finder) -> Reading:
     lower = text.lower()
     # Most replies answer in their first lines, in words that many others share, and name no answer after them.
     reach = finder.reach(lower)
-    end = text.find("\n", max(reach, 0), prose.WINDOW) if len(text) > 100 else -1
+    end = text.find("\n", reach, prose.WINDOW) if len(text) > 100 else -1
     if end > 0 and (reading := _read_opening(text[:end], finder)):
         return reading
     if not text or (ERROR.match(lower) and "\n\n" not in text):
         return missing(finish)
-    boxes = _BOX.finditer(lower) if "[" in lower or "{" in lower or "<" in lower else ()
-    if boxes and finder.kind == "rating":  # A judge may quote the `\boxed` result of a sum, and rate it afterwards.
-        last_line = lower.rfind("\n", 0, max(reach, 0))
-        boxes = (box for box in boxes if not box[2] or box.end() > last_line)
-    if boxed := {each for box in boxes if (each := _read_box(text[slice(*box.span(box.lastindex or 0))], finder))}:
-        return boxed.pop() if len(boxed) == 1 else AMBIGUOUS
+    if ("[" in lower or "{" in lower or "<" in lower) and (reading := _read_boxes(text, lower, finder, reach)):
+        return reading
     is_cut = finish in CUT
-    mentions = finder.find(text, lower)
+    mentions = finder.find(text, lower, reach)
     # A cut may have fallen inside the last mention, or inside a range that it begins, whatever its value.
     while is_cut and mentions and _UNFINISHED.fullmatch(lower, mentions[-1].end) and not mentions[-1].scaled:
         mentions.pop()
     found = _claims(text, lower, mentions, finder.kind, is_cut)
-    if not is_cut and not any(claim.rank for claim in found):
-        rare = _claims(text, lower, finder.find(text, lower, rare=True), finder.kind, is_cut)
+    if not is_cut and not any(map(_RANK, found)):
+        rare = _claims(text, lower, finder.find(text, lower, reach, rare=True), finder.kind, is_cut)
         found = [claim for claim in rare if claim.rank >= STATED]
     reading = _settle(lower, mentions, found, finder.kind)
     if is_cut and (reading is UNREAD or prose.SECOND_THOUGHT.search(lower, max(0, len(lower) - 25))):
@@ -121,6 +122,16 @@ def _read_opening(line: str, finder: Finder) -> Reading | None:
     return Reading(mentions[0].value, "ok") if is_clear and not ERROR.match(lower) else None
 
 
+def _read_boxes(text: str, lower: str, finder: Finder, reach: int) -> Reading | None:
+    """The answer that a reply's boxes agree on, if any of them holds one."""
+    boxes = _BOX.finditer(lower)
+    if finder.kind == "rating":  # A judge may quote the `\boxed` result of a sum, and rate it afterwards.
+        last_line = lower.rfind("\n", 0, reach)
+        boxes = (box for box in boxes if not box[2] or box.end() > last_line)
+    boxed = {each for box in boxes if (each := _read_box(text[slice(*box.span(box.lastindex or 0))], finder))}
+    return AMBIGUOUS if len(boxed) > 1 else next(iter(boxed), None)
+
+
 @lru_cache(maxsize=4096)
 def _read_box(content: str, finder: Finder) -> Reading | None:
     if finder.kind == "quantity" and _FORMULA.search(content):
@@ -136,20 +147,34 @@ def _read_box(content: str, finder: Finder) -> Reading | None:
 
 def _claims(text: str, lower: str, mentions: list[Mention], kind: str, is_cut: bool) -> list[Claim]:
     """The claims of a text, less the items of its lists and, if it is cut, what was still being weighed."""
-    found = [claim for mention in mentions if (claim := claims.claim(text, lower, mention, kind))]
+    found, has_layout = [], False
+    for mention in mentions:
+        if claim := claims.claim(text, lower, mention, kind):
+            found.append(claim)
+            has_layout |= claim.layout is not None
+    if has_layout:
+        found = _without_items(lower, found, is_cut)
+    if kind == "quantity":
+        _rank_working(lower, mentions, found, is_cut)
+    if not is_cut:
+        return found
+    weighed = STATED if kind == "name" else HINTED
+    return [each for each in found if each.rank > (weighed if each.begins else HINTED)]
+
+
+def _without_items(lower: str, found: list[Claim], is_cut: bool) -> list[Claim]:
+    """The claims that are not the items of a list."""
+    if len(found) == 1:
+        return [] if found[0].layout and _numbers_a_remark(lower, found[0], is_cut) else found
     items = {id(claim) for claim in found if claim.layout and _numbers_a_remark(lower, claim, is_cut)}
-    for layout in {claim.layout for claim in found} - {None} if len(found) > 1 else ():
+    for layout in {claim.layout for claim in found} - {None}:
         members = [claim for claim in found if claim.layout == layout]
         values = [claim.mention.value for claim in members]
         if len(set(values)) > 1:
             # An answer may stand before a list that has it again, or be announced by "the answer is:".
             is_before = values[0] in values[1:] and len(set(values)) == len(values) - 1 and members[0].begins == 0
             items.update(id(each) for each in members[is_before:] if not _is_announced(each, members))
-    found = [claim for claim in found if id(claim) not in items]
-    if kind == "quantity":
-        _rank_working(lower, mentions, found, is_cut)
-    weighed = STATED if kind == "name" else HINTED
-    return [each for each in found if not is_cut or each.rank > (weighed if each.begins else HINTED)]
+    return [claim for claim in found if id(claim) not in items]
 
 
 def _is_announced(claim: Claim, members: list[Claim]) -> bool:
@@ -191,23 +216,28 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
 
 
 def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) -> Reading:
-    best = max([claim.rank for claim in found], default=NONE)
-    leaders = [claim for claim in found if claim.rank == best]
-    if best == NONE or _is_under_protest(lower, leaders[0], kind):
+    leaders = found
+    if len(found) > 1:
+        best = max(map(_RANK, found))
+        leaders = [claim for claim in found if claim.rank == best]
+    if not leaders or leaders[0].rank == NONE or _is_under_protest(lower, leaders[0], kind):
         return UNREAD
     answer = leaders[-1]
     if len(leaders) > 1 and answer.lead.label and answer.follows == "ends":  # Given anew after "wait", it stands.
         thoughts = prose.SECOND_THOUGHT.finditer(lower, 0, answer.mention.start)
         since = max((thought.start() for thought in thoughts), default=0)
         leaders = [claim for claim in leaders if claim.mention.start >= since]
-    if any(claim.mention.unsure or claim.mention.value != answer.mention.value for claim in leaders):
-        return AMBIGUOUS if best >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
-    claimed = {id(claim.mention): claim for claim in found}
-    for other in mentions:
-        is_rival = other.start > answer.mention.end and other.value != answer.mention.value
-        if is_rival and (objection := _contests(lower, answer, other, claimed.get(id(other)), kind)):
-            return objection
-    return Reading(answer.mention.value, "ok")
+    value, end = answer.mention.value, answer.mention.end
+    for leader in leaders:
+        if leader.mention.unsure or leader.mention.value != value:
+            return AMBIGUOUS if answer.rank >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
+    if mentions and mentions[-1].start > end:
+        claimed = {id(claim.mention): claim for claim in found}
+        for other in mentions:
+            is_rival = other.start > end and other.value != value
+            if is_rival and (objection := _contests(lower, answer, other, claimed.get(id(other)), kind)):
+                return objection
+    return Reading(value, "ok")
 
 
 def _is_under_protest(lower: str, answer: Claim, kind: str) -> bool:

@@ -32,6 +32,7 @@ class Reading(NamedTuple):
 
 
 AMBIGUOUS = Reading(None, "ambiguous")
+OUT_OF_RANGE = Reading(None, "out_of_range")
 NO_REASONING = Reading(None, "no_reasoning")  # The reply came with none that can be read.
 UNREAD = Reading(None, "unread")  # The reply may hold an answer, which the reader could not pin down.
 

@@ -91,12 +91,17 @@ _PASSED_OVER = re.compile(
 @lru_cache(maxsize=4096)
 def roles(phrase: str) -> str:
     """A character for each word and mark of a lower-case phrase. A word with no part to play is `w`."""
-    tokens = _TOKEN.findall(_PASSED_OVER.sub("", _LETTERED.sub("that", phrase)))
-    return re.sub("_+", "w", "".join([_ROLE.get(token) or _by_form(token) for token in tokens])).lstrip(":")
+    if "(" in phrase or '"' in phrase or "if " in phrase:
+        phrase = _PASSED_OVER.sub("", _LETTERED.sub("that", phrase))
+    spelled = "".join(map(_role, _TOKEN.findall(phrase)))
+    return (re.sub("_+", "w", spelled) if "_" in spelled else spelled).lstrip(":")
 
 
-def _by_form(token: str) -> str:
-    """The role of a word that is not listed. A run of unknown characters in an unspaced script is one word."""
+@lru_cache(maxsize=4096)
+def _role(token: str) -> str:
+    """The role of a word. An unknown character of an unspaced script is `_`, and a run of those is one word."""
+    if token in _ROLE:
+        return _ROLE[token]
     if token.endswith(("n't", "'s")):
         return "!" if token.endswith("n't") else "Y"
     return "_" if len(token) == 1 and token >= "\u0e00" else "w"

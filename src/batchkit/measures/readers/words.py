@@ -23,9 +23,11 @@ def count_words(
     text = prose.without_thinking(text)
     if not is_readable(text, finish, read_cut):
         return missing(finish)
-    pattern = _word_pattern(tuple(words))
-    prompted = {match.lastindex for match in pattern.finditer(prompted_by)} if prompted_by else set()
-    return Reading(len([match for match in _matches(text, tuple(words)) if match.lastindex not in prompted]), "ok")
+    matches = _matches(text, tuple(words))
+    if prompted_by and matches:
+        prompted = {match.lastindex for match in _word_pattern(tuple(words)).finditer(prompted_by)}
+        matches = [match for match in matches if match.lastindex not in prompted]
+    return Reading(len(matches), "ok")
 
 
 def _matches(text: str, words: tuple[str, ...]) -> list[re.Match[str]]:
