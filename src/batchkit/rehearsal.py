@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from batchkit.errors import BatchkitError
 from batchkit.jsonio import dumps
 
-_CONFIG = {"record": False, "batch_seconds": 0.05, "any_model": True}
+_CONFIG = {"record": False, "batch_seconds": 0.05, "any_model": True, "repeatable": True}
 
 
 @contextmanager
-def simulator() -> Iterator[str]:
+def simulator(seed: int = 0) -> Iterator[str]:
     """Yields its URL. It ends with this process, however that ends, and Ctrl-C does not reach it first."""
     command = [
         sys.executable,
@@ -21,7 +21,7 @@ def simulator() -> Iterator[str]:
         "batchkit.simulator",
         "--until-stdin-closes",
         "--config",
-        dumps(_CONFIG).decode(),
+        dumps(_CONFIG | {"seed": seed}).decode(),
     ]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True

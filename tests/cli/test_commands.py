@@ -143,3 +143,11 @@ def test_ctrl_c_at_the_question_is_an_interrupt(lab, command, monkeypatch):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, readline=interrupt))
     command("submit", lab.write(ladder()), status=130)
     assert lab.workspace.studies() == []
+
+
+def test_a_rehearsals_further_replicates_are_not_copies_of_the_first(command, lab):
+    for replicates in (3, 6):
+        design = {"name": "more", "models": ["groq/openai/gpt-oss-120b"], "turns": [{"user": "Hello."}]}
+        command("submit", lab.write(design | {"replicates": replicates}), "--simulate", "--yes")
+    turns = command("export", "more.simulated").stdout.splitlines()
+    assert len({json.loads(turn)["reply"] for turn in turns}) == 6

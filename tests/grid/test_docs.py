@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -9,14 +7,12 @@ from ruamel.yaml import YAML
 from batchkit.grid.schema.grid import ExecutionSection, Grid, json_schema
 from batchkit.grid.schema.models import EndpointSection, Model, PriceSection
 from batchkit.grid.schema.turns import ProbeSection, ScriptedCall, ScriptItem, ToolSection
+from tests.docs.examples import ROOT, blocks
 from tests.grid.grids import HEAD
-
-ROOT = Path(__file__).parents[2]
 
 
 def examples(page):
-    found = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    return [text if text.startswith("name:") else HEAD + text for text in found]
+    return [text if text.startswith("name:") else HEAD + text for text in blocks(ROOT / "docs" / page, "yaml")]
 
 
 def faults(text):
@@ -44,7 +40,8 @@ def test_each_example_runs_within_its_plan(lab, text):
 
 
 def test_the_revision_in_the_guide_keeps_the_first_study(lab):
-    for text, total in zip(examples("writing-a-grid.md"), (8, 16), strict=True):
+    revisions = [text for text in examples("writing-a-grid.md") if text.startswith("name: praise")]
+    for text, total in zip(revisions, (8, 16), strict=True):
         assert faults(text) == []
         lab.run(text)
         assert lab.sim.ledger.requests == total

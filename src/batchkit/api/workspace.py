@@ -237,9 +237,11 @@ class Workspace:
             with ExitStack() as stack:
                 stack.callback(self.store.checkpoint)
                 settings = self.settings
-                rehearsing = any(study.simulated and study.status()["state"] != "done" for study in local)
-                if rehearsing and not settings.simulator_url:
-                    settings = replace(settings, simulator_url=stack.enter_context(rehearsal.simulator()))
+                rehearsals = [study.status() for study in local if study.simulated]
+                if any(status["state"] != "done" for status in rehearsals) and not settings.simulator_url:
+                    # With the same seed, a revision's new replicates would be copies of the old ones.
+                    seed = sum(status["calls"]["done"] for status in rehearsals)
+                    settings = replace(settings, simulator_url=stack.enter_context(rehearsal.simulator(seed)))
                 runner.run(Engine(self.store, settings), [study.id for study in local], tick, stopping)
         while any(study.on_cluster and study.status()["state"] == "running" for study in chosen):
             tick()

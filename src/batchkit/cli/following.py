@@ -1,6 +1,7 @@
 """Following studies to their end, with live progress on standard error."""
 
 import os
+import shlex
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from batchkit.errors import BatchkitError, ClosedOutputError, StoreError
 from batchkit.units import counted, usd
 
 _LOG_SECONDS = 5
+_SMALL_STUDY_CALLS = 2_000  # Its report takes about a second.
 _LAST_LOOK_SECONDS = 3
 _SHOW_CURSOR = "\x1b[?25h"
 
@@ -32,7 +34,7 @@ def follow(chosen: Sequence[Study], *, detach: bool = False, cancelling: bool = 
     if len(chosen) == 1:
         again = f"batchkit {'cancel' if cancelling else 'resume'} {chosen[0].name}"
     statuses = run(chosen, again)
-    _print_outcome(statuses)
+    _print_outcome(chosen, statuses)
     worst = max(map(exit_status, statuses))
     raise typer.Exit(0 if cancelling and not statuses[0]["batches"] else worst)
 
@@ -54,15 +56,28 @@ def run(chosen: Sequence[Study], again: str) -> list[Status]:
         raise typer.Exit(INTERRUPTED) from None
 
 
-def _print_outcome(statuses: list[Status]) -> None:
+def _print_outcome(chosen: Sequence[Study], statuses: list[Status]) -> None:
     """Print the final statuses. If they cannot be written, the exit status is still the run's."""
     try:
-        for status in statuses:
+        for study, status in zip(chosen, statuses, strict=True):
             terminal.console().print(views.status(status))
+            if status["state"] == "done" and status["calls"]["done"]:
+                _print_way_on(study, status)
     except ClosedOutputError:
         pass
     except BatchkitError as error:
         terminal.say(str(error))
+
+
+def _print_way_on(study: Study, status: Status) -> None:
+    """Say how to read a finished study. A small rehearsal shows its first table at once."""
+    if status["simulated"] and status["calls"]["total"] <= _SMALL_STUDY_CALLS:
+        from batchkit.cli import report_view
+
+        console = report_view.console()
+        console.print(report_view.first_table(study.report(), console.width))
+    name = shlex.quote(study.name)
+    terminal.say(f"\nNext: `batchkit report {name}` prints every result, and `batchkit ui` opens the dashboard.")
 
 
 def _farewell(cut_off: int | None, again: str) -> str:

@@ -2,18 +2,31 @@
 
 from collections.abc import Iterable, Iterator
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
 from batchkit.api.presentation import grouping, layout, shapes, wording
+from batchkit.cli import terminal
 from batchkit.cli.terminal import plain, table
 from batchkit.cli.views import SIMULATED
 from batchkit.units import counted, usd
 
 _VERDICTS = {"pass": "bold green", "fail": "bold red"}
 _ROWS = 60
+_WIDTH = 120
 _BARS = " ▁▂▃▄▅▆▇█"
+
+
+def console() -> Console:
+    """Standard output, no wider than tables are easy to read at."""
+    made = terminal.console()
+    made.width = min(made.width, _WIDTH)
+    return made
+
+
+def first_table(made: shapes.Report, width: int) -> Group:
+    return Group(*(_section(made["analyses"][0], width) if made["analyses"] else ()))
 
 
 def report(made: shapes.Report, width: int) -> Group:
@@ -36,14 +49,18 @@ def _report(made: shapes.Report, width: int) -> Iterator[RenderableType]:
         yield _heading("Notes")
     yield from (plain(note, "yellow") for note in notes)
     for analysis in made["analyses"]:
-        yield _heading(analysis["title"] or analysis["name"])
-        yield plain(analysis["of"], "dim")
-        yield from _analysis(analysis, width) if analysis["rows"] else [plain("No conversation has this.")]
-        yield from (plain(note, "yellow") for note in analysis["notes"])
+        yield from _section(analysis, width)
     yield _heading("Data quality")
     yield from _quality(made["quality"])
     yield _heading("Provenance")
     yield from _provenance(made["provenance"])
+
+
+def _section(analysis: shapes.AnalysisReport, width: int) -> Iterator[RenderableType]:
+    yield _heading(analysis["title"] or analysis["name"])
+    yield plain(analysis["of"], "dim")
+    yield from _analysis(analysis, width) if analysis["rows"] else [plain("No conversation has this.")]
+    yield from (plain(note, "yellow") for note in analysis["notes"])
 
 
 def _heading(text: str) -> Text:

@@ -42,8 +42,7 @@ def report(
     if as_json:
         terminal.print_json(made)
     elif not document:
-        console = terminal.console()
-        console.width = min(console.width, 120)
+        console = report_view.console()
         console.print(report_view.report(made, console.width))
 
 

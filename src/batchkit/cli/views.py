@@ -256,6 +256,6 @@ def _outlook(status: Status) -> Iterator[str]:
         yield f"Expected to finish: {moment(status['finish_at'])}{deadline}"
     if status["uncertain_usd"]:
         yield f"Up to {usd(status['uncertain_usd'])} more may have been billed, for calls with no known cost."
-    names = {"sharing": "shared trunks"}
+    names = {"sharing": "shared turns"}
     if saved := [f"{usd(amount)} by {names.get(way, way)}" for way, amount in status["saved_usd"].items() if amount]:
         yield f"Saved: {', '.join(saved)}"

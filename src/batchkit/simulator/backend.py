@@ -235,7 +235,9 @@ class Backend:
             return
         count = len(lines)
         order = self._rng.sample(lines, count)
-        if order[0] is lines[0]:
+        if self.config.repeatable:
+            order = lines
+        elif order[0] is lines[0]:
             order.reverse()  # Never the order of the input, however few the lines.
         times = [now + seconds * (index + 1) / count for index in range(count)]
         if faults.strikes("stall"):

@@ -10,6 +10,7 @@ from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Rep
 from batchkit.simulator.config import Config, Faults
 from batchkit.simulator.ledger import Entry, Ledger, Tariff, cost, flat_tariff, tariff, tariff_at
 from batchkit.simulator.models import is_compat, is_own_server
+from batchkit.simulator.repeating import Serials
 
 # The ways in which each provider says that the money has run out, the usual one first.
 CREDIT: dict[str, dict[str, tuple[int, str, str | None]]] = {
@@ -95,6 +96,7 @@ class Biller:
         self._rng = Random(config.seed)
         self._cache = Cache()
         self._serial = 0
+        self._repeatable = Serials(config.seed) if config.repeatable else None
 
     def check_model(self, provider: str, model: str, embedding: bool) -> None:
         named = isinstance(model, str) and model.startswith(_FAMILY.get(provider, ""))
@@ -182,10 +184,14 @@ class Biller:
     def _reply(self, prompt: Prompt) -> tuple[Reply, Usage]:
         if prompt.dimensions:
             return Reply(), Usage(prompt.input_tokens)
+        serial = self._serial
+        if self._repeatable:
+            serial = self._repeatable.next(prompt)
+            self._rng.seed(serial)
         try:
             reply = self.config.reply(prompt) if self.config.reply else None
             if reply is None:
-                reply = replies.compose(prompt, self.config, self._serial, self._rng)
+                reply = replies.compose(prompt, self.config, serial, self._rng)
         except Exception as error:  # It must fail this call, not whichever request happened to move the clock on.
             traceback.print_exc()
             raise Rejected(500, f"The simulator could not write a reply: {error!r}") from error
@@ -193,4 +199,4 @@ class Biller:
             reply = Reply(reply)
         if reply.status is not None:
             raise Rejected(reply.status, reply.text or "The request failed.", reply.code)
-        return replies.fit(reply, prompt, self.config, self._serial)
+        return replies.fit(reply, prompt, self.config, serial)

@@ -121,6 +121,7 @@ class Config:
     """docs/simulator.md describes each field."""
 
     seed: int = 0
+    repeatable: bool = False
     faults: Faults = field(default_factory=Faults)
     keys: Collection[str] | None = None
     revoked_keys: Collection[str] = ()

@@ -1,27 +1,22 @@
 import re
-from pathlib import Path
 
 import pytest
 import typer
 
 from batchkit.cli import app
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+from tests.docs.examples import PAGES, ROOT, blocks
 
 
 def test_the_readmes_grid_runs(lab):
-    (grid,) = examples(ROOT / "README.md", "yaml")
+    (grid,) = blocks(ROOT / "README.md", "yaml")
     lab.assert_exact(lab.run(grid))
     assert lab.sim.ledger.requests == 2 * 20 * 5
 
 
-def test_the_python_example_runs(command, capfd):
-    (example,) = examples(ROOT / "docs" / "python.md", "python")
+def test_the_python_example_runs(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    (example,) = blocks(ROOT / "docs" / "python.md", "python")
     exec(example, {})
     assert "curt" in capfd.readouterr().out
 
@@ -39,3 +34,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
