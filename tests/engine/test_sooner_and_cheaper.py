@@ -106,7 +106,9 @@ def test_caching_stops_when_it_loses(lab, model, turns):
 
 @pytest.mark.parametrize("model", ["anthropic/claude-sonnet-4-6", "openai/gpt-5.6-terra"])
 def test_a_prompt_that_nothing_will_read_is_never_written(lab, model):
-    assert caching_case(lab, model, turns=1) == pytest.approx(1)
+    system = "Write for {{ reader }}. " + "Keep to the style guide. " * 176
+    lab.assert_exact(lab.run(ladder([model], 1, 1, system=system, factors={"reader": list(map(str, range(40)))})))
+    assert not any(entry.usage.cache_write for entry in lab.sim.ledger.entries)
 
 
 def test_rounds_that_outlast_the_cache_stop_the_writes(lab):

@@ -23,7 +23,7 @@ class Queue(NamedTuple):
 class CacheHits(NamedTuple):
     """How well the provider's prompt cache has served a lane."""
 
-    offered: float  # Calls whose parent left its prompt in the cache.
+    offered: float  # Calls that could have read their prompt from it.
     hit: float  # The sum of the shares of those prompts that were read.
 
 
@@ -66,7 +66,9 @@ class Lane:
     live_seconds: float | None
     excess_usd: float  # The most by which a live call has cost more than its worst case. It is held for each call too.
     pace: Pace
-    cache_hits: CacheHits
+    cache_hits: CacheHits  # Of conversations, from one turn to the next.
+    prefix_hits: CacheHits  # Of the text that calls share.
+    prefix_trial: str | None  # The label of the last batch that was sent to measure those.
     batches: int
     totals: LaneTotals
 

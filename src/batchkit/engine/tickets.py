@@ -14,7 +14,7 @@ class Ticket(NamedTuple):
 
     call_id: int
     step: int
-    offered: int  # Tokens that it could read from the cache.
+    offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
 
     def custom_id(self, label: str) -> str:
         return f"{label}-{self.call_id:x}-{self.step:x}-{self.offered:x}"

@@ -23,6 +23,15 @@ EARLIER = ("replies", "measures")  # The names under which a turn reads earlier 
 _MARKUP = re.compile(r"\{[{%#]")
 
 
+def literal_start(source: str) -> str:
+    """The text that a template prints before it has worked anything out."""
+    markup = _MARKUP.search(source)
+    if markup is None:
+        return source
+    text = source[: markup.start()]
+    return text.rstrip() if source.startswith("-", markup.end()) else text
+
+
 def _printable(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         return int(value)

@@ -9,7 +9,7 @@ from batchkit.providers import prices
 from batchkit.providers.families import by_name, objections
 from batchkit.providers.families.objections import Objection
 from batchkit.providers.families.retirements import Retirement
-from batchkit.providers.families.traits import Traits, traits_of
+from batchkit.providers.families.traits import Caching, Traits, traits_of
 from batchkit.providers.hosts.host import Host
 from batchkit.providers.prices import Price
 
@@ -39,6 +39,11 @@ class HostedModel:
             name = by_name.makers_name(name)
             family = by_name.family_of(name)
         return traits_of(family, name, self.host.rules, late_rules=late_rules)
+
+    @property
+    def prefix_caching(self) -> Caching | None:
+        """The rules of its cache, if a request can mark the text to cache. Only its maker is known to heed a mark."""
+        return self.traits.caching if self.host.family else None
 
     @property
     def retirement(self) -> Retirement | None:

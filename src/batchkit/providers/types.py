@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from batchkit.domain.messages import Message, ToolCall, ToolDeclaration
 from batchkit.domain.requests import Dialect, Shape, Usage
+from batchkit.jsonio import Json
 from batchkit.providers.failures import Failure
 from batchkit.providers.models import HostedModel
 from batchkit.providers.prices import Price
@@ -13,6 +14,19 @@ Finish = Literal["stop", "length", "refusal", "blocked", "empty"]
 Ending = Literal["completed", "failed", "expired", "cancelled"]  # Of a batch.
 _MOST_WORDS_IN_A_TOKEN = 8
 _LONGEST_TOKEN = 128  # Characters.
+
+
+class CacheMark(NamedTuple):
+    """The end of the text that a request shares with others."""
+
+    message: int | None  # The position of a user's message. None is the system prompt.
+    characters: int
+
+    def blocks(self, text: str, kind: str, mark: Json) -> list[Json]:
+        """That message's text as content blocks of this `kind`, of which the first has the fields of `mark`."""
+        shared, rest = text[: self.characters], text[self.characters :]
+        blocks = [{"type": kind, "text": shared, **mark}]
+        return [*blocks, {"type": kind, "text": rest}] if rest else blocks
 
 
 @dataclass(slots=True)
@@ -27,7 +41,8 @@ class Request:
     wants_reasoning: bool = False  # Whether a readable form of it is of use, should the model think.
     prefill: str = ""  # How the reply is to begin.
     seed: int | None = None
-    cache: bool | None = None  # None where the model gives no choice.
+    cache: bool | None = None  # Whether all of it is cached. None where the model gives no choice.
+    shared: CacheMark | None = None
     flex: bool = False
     ceiling: Price | None = None  # The dearest provider that a host may pass it on to.
     dialect: Dialect = Dialect()  # noqa: RUF009 - it is immutable

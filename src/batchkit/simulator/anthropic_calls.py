@@ -147,7 +147,7 @@ def _read_content(prompt: Prompt, role: str, content: str | list[Json], where: s
     """Returns the ids of the tool calls that are made, and of those that are answered."""
     calls: set[str] = set()
     results: set[str] = set()
-    thought = False
+    thought, previous = False, None
     for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
         kind = block["type"]
         if kind not in BLOCK_FIELDS:
@@ -157,7 +157,7 @@ def _read_content(prompt: Prompt, role: str, content: str | list[Json], where: s
         if kind == "text":
             if not block["text"] or block["text"].isspace():
                 raise Rejected(400, f"{where}: text content blocks must be non-empty and contain non-whitespace text")
-            prompt.add(role, block["text"])
+            prompt.add(role, block["text"], continues=role == "user" and previous == "text")
         elif kind == "tool_use":
             require(isinstance(block["input"], dict), f"{where}.tool_use.input: Input should be a valid dictionary")
             lost = block["id"].endswith(_AFTER_THINKING) and not thought and prompt.effort != "none"
@@ -175,6 +175,7 @@ def _read_content(prompt: Prompt, role: str, content: str | list[Json], where: s
             thought = True
         if "cache_control" in block:
             _mark(prompt, block)
+        previous = kind
     return calls, results
 
 

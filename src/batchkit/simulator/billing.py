@@ -137,7 +137,7 @@ class Biller:
         if prompt.dimensions is None and faults.strikes("aborted"):
             reply = Reply(reply.text[: len(reply.text) // 2], "aborted")
         if prompt.breakpoints:
-            self._cache.use(prompt, key, usage, now, self._rng.random(), config)
+            self._cache.use(prompt, key, usage, now, self._rng.random(), config, batched=batch_id is not None)
         if is_compat(provider) and not config.compat_logprobs:
             prompt.top_logprobs = None
         model = self.served(provider, prompt.model)

@@ -74,10 +74,13 @@ class Prompt:
     def input_tokens(self) -> int:
         return tokens(self.blocks)
 
-    def add(self, role: str, text: str) -> None:
+    def add(self, role: str, text: str, *, continues: bool = False) -> None:
+        """`continues` is for a block that goes on from the one before, in the same message."""
         self.blocks.append(text)
         if role in ("system", "developer"):
             self.system = f"{self.system}\n{text}" if self.system else text
+        elif continues:
+            self.messages[-1] = (role, self.messages[-1][1] + text)
         else:
             self.messages.append((role, text))
 

@@ -67,6 +67,18 @@ def read_settings(prompt: Prompt, effort: str | None) -> None:
             raise unsupported("prompt_cache_options")
     elif (options or {}).get("mode") != "explicit":
         prompt.breakpoints.append((len(prompt.blocks), "30m"))
+    del prompt.breakpoints[:-4]  # Only the latest four are written.
+
+
+def read_parts(prompt: Prompt, role: str, parts: list[Json]) -> None:
+    """A message in parts, any of which may end a prefix to cache."""
+    for index, part in enumerate(parts):
+        prompt.add(role, part["refusal" if part.get("type") == "refusal" else "text"], continues=index > 0)
+        if mark := part.get("prompt_cache_breakpoint"):
+            if version(prompt.model) < (5, 6) or role == "assistant":
+                raise unsupported("prompt_cache_breakpoint")
+            require(mark["mode"] == "explicit", "Invalid value for 'prompt_cache_breakpoint.mode'.", "invalid_value")
+            prompt.breakpoints.append((len(prompt.blocks), "30m"))
 
 
 def read_tools(prompt: Prompt, functions: list[Json]) -> None:
@@ -172,8 +184,10 @@ def _read_messages(prompt: Prompt) -> None:
             require(not awaited, unanswered)
         require(calls != [], "Invalid 'tool_calls': empty array.", "empty_array")
         require(content is not None or calls, "Invalid value for 'content': expected a string, got null.")
-        if content is not None:
-            prompt.add(role, content if isinstance(content, str) else "".join(part["text"] for part in content))
+        if isinstance(content, str):
+            prompt.add(role, content)
+        elif content is not None:
+            read_parts(prompt, role, content)
         for call in calls or ():
             awaited.add(call["id"])
             prompt.blocks.append(call["function"]["name"] + call["function"]["arguments"])

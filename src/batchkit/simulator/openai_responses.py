@@ -6,7 +6,7 @@ from batchkit.jsonio import Json
 from batchkit.simulator import replies
 from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, names, only, require, sign, signed
 from batchkit.simulator.models import version
-from batchkit.simulator.openai_calls import UNKNOWN, read_schema, read_settings, read_tools, service_tier
+from batchkit.simulator.openai_calls import UNKNOWN, read_parts, read_schema, read_settings, read_tools, service_tier
 
 FIELDS = names(
     "access_programs background background_options context_management conversation image include input instructions "
@@ -80,16 +80,14 @@ def _read_message(prompt: Prompt, item: Json) -> None:
     only(item, MESSAGE_FIELDS, UNKNOWN)
     role, content = item["role"], item["content"]
     require(role in ("user", "assistant", "system", "developer"), "Invalid value for 'role'.", "invalid_value")
-    if not isinstance(content, str):
-        allowed = ("output_text", "refusal") if role == "assistant" else ("input_text",)
-        parts, content = content, ""
-        for part in parts:
-            if part["type"] not in allowed:
-                raise Rejected(
-                    400, f"Invalid value: '{part['type']}'. Supported values are: {allowed}.", "invalid_value"
-                )
-            content += part["refusal" if part["type"] == "refusal" else "text"]
-    prompt.add(role, content)
+    if isinstance(content, str):
+        prompt.add(role, content)
+        return
+    allowed = ("output_text", "refusal") if role == "assistant" else ("input_text",)
+    for part in content:
+        if part["type"] not in allowed:
+            raise Rejected(400, f"Invalid value: '{part['type']}'. Supported values are: {allowed}.", "invalid_value")
+    read_parts(prompt, role, content)
 
 
 def _read_reasoning(prompt: Prompt, item: Json) -> str:

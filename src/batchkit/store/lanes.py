@@ -39,6 +39,8 @@ def _record(row: Row) -> Lane:
         excess_usd=row.excess_usd,
         pace=Pace(row.typical_seconds, row.stall_doublings),
         cache_hits=CacheHits(row.cache_offered, row.cache_hit),
+        prefix_hits=CacheHits(row.prefix_offered, row.prefix_hit),
+        prefix_trial=row.prefix_trial,
         batches=row.batches,
         totals=LaneTotals(
             cost_usd=row.cost_usd,
@@ -159,6 +161,14 @@ def count_batch(tx: Tx, lane_id: int) -> None:
 
 def add_cost(tx: Tx, lane_id: int, usd: float) -> None:
     rows.increase(tx, lanes, lane_id, cost_usd=usd)
+
+
+def set_prefix_hits(tx: Tx, lane_id: int, hits: CacheHits) -> None:
+    rows.change(tx, lanes, lane_id, prefix_offered=hits.offered, prefix_hit=hits.hit)
+
+
+def set_prefix_trial(tx: Tx, lane_id: int, label: str) -> None:
+    rows.change(tx, lanes, lane_id, prefix_trial=label)
 
 
 def add_replies(tx: Tx, lane_id: int, bought: LaneTotals, served_model: str | None, cache_hits: CacheHits) -> None:

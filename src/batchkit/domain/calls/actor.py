@@ -7,7 +7,7 @@ from typing import Self
 from batchkit.domain.calls import sides
 from batchkit.domain.calls.quotes import Quote
 from batchkit.domain.calls.sides import Side
-from batchkit.domain.calls.spec import CallSpec, Needs, Question, Rendered, Shown
+from batchkit.domain.calls.spec import CallSpec, Head, Needs, Question, Rendered, Shown
 from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.domain.messages import Message, Speaker
 from batchkit.jsonio import Json
@@ -55,6 +55,9 @@ class Actor(CallSpec):
             return Shown(history=True)
         return None if self.follows is None else Shown(quotes=1, history=True, first=self.follows)
 
+    def head(self) -> Head:
+        return Head() if self.makes_user_text else Head(self._system_with(sides.preview(self.instruction)))
+
     def render(self, quotes: Sequence[Quote]) -> Rendered | None:
         if not all(condition.holds(quotes) for condition in self.when):
             return None
@@ -65,8 +68,10 @@ class Actor(CallSpec):
 
     def question_of(self, text: str, quotes: Sequence[Quote]) -> Question:
         conversation = [] if self.follows is None else quotes[self.follows].conversation()
-        system = "\n\n".join(part for part in (self.system, text) if part)
-        return Question(as_the_actor_sees(conversation), system)
+        return Question(as_the_actor_sees(conversation), self._system_with(text))
+
+    def _system_with(self, instruction: str) -> str:
+        return "\n\n".join(part for part in (self.system, instruction) if part)
 
 
 def as_the_actor_sees(conversation: Iterable[Message]) -> tuple[Message, ...]:

@@ -7,7 +7,7 @@ from typing import Self
 from batchkit.domain.calls.quotes import Quote
 from batchkit.domain.calls.sampling import Sampled
 from batchkit.domain.calls.shown import transcript
-from batchkit.domain.calls.spec import Needs, Question, Shown
+from batchkit.domain.calls.spec import Head, Needs, Question, Shown
 from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.jsonio import Json
 
@@ -39,6 +39,9 @@ class Comparison(Sampled):
 
     def shown(self) -> Shown:
         return Shown(quotes=2, history=True)
+
+    def head(self) -> Head:
+        return Head(self.system, self.prompt.opening())
 
     def question(self, quotes: Sequence[Quote]) -> Question:
         shown = {name: transcript(quote, self.prompt, name) for name, quote in zip(COMPARED, quotes, strict=False)}

@@ -8,7 +8,7 @@ from batchkit.domain.calls import recipes
 from batchkit.domain.calls.quotes import Quote
 from batchkit.domain.calls.recipes import Recipe
 from batchkit.domain.calls.shown import transcript
-from batchkit.domain.calls.spec import CallSpec, Needs, Question, ReadsVerdict, Rendered, ReplyOutline, Shown
+from batchkit.domain.calls.spec import CallSpec, Head, Needs, Question, ReadsVerdict, Rendered, ReplyOutline, Shown
 from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.domain.calls.verdicts import VerdictForm
 from batchkit.domain.states import CallState
@@ -79,6 +79,9 @@ class Judge(CallSpec):
             history=self.prompt.reads("transcript") or (self.is_whole and self.reads_reasoning),
             schema=not self.form.verbatim,
         )
+
+    def head(self) -> Head:
+        return Head(self.system, self.prompt.opening())
 
     def render(self, quotes: Sequence[Quote]) -> Rendered | None:
         if self.whole_since and self._judged(quotes).position <= self.whole_since:

@@ -49,6 +49,13 @@ class Question(NamedTuple):
         return cls((Message.of_text(Speaker.USER, text),), system)
 
 
+class Head(NamedTuple):
+    """How a request begins, whatever it is asked about."""
+
+    system: str = ""
+    opening: str = ""  # Of its first message.
+
+
 class ReplyOutline(NamedTuple):
     """What is known of a reply when it is committed, before any rule has read it."""
 
@@ -101,6 +108,10 @@ class CallSpec(ABC):
     def shown(self) -> Shown | None:
         """None if its request holds no quoted text."""
         return None
+
+    def head(self) -> Head:
+        """How its `question` begins."""
+        return Head()
 
     def render(self, quotes: Sequence[Quote]) -> Rendered | None:
         """Work out what depends on replies. None means that the call is skipped. Raises TemplateMistake."""

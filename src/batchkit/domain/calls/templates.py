@@ -9,7 +9,7 @@ from batchkit.domain.calls.quotes import Quote
 from batchkit.domain.calls.recipes import Recipe
 from batchkit.expr.missing import Missing
 from batchkit.expr.sandbox import lists_as_text
-from batchkit.expr.templates import Kind, MissingValue, compiled
+from batchkit.expr.templates import Kind, MissingValue, compiled, literal_start
 from batchkit.expr.typed import mark_typed
 from batchkit.expr.values import thaw
 from batchkit.jsonio import Json
@@ -69,6 +69,11 @@ class BoundTemplate:
     def attributes(self, name: str) -> set[str]:
         """The attributes that it reads of a name."""
         return compiled(self.source).attributes.get(name, set())
+
+    def opening(self) -> str:
+        """The whole lines before its first variable or statement. Tokens seldom span the end of a line."""
+        lines, end, _ = literal_start(self.source).rpartition("\n")
+        return lines + end
 
     def render(self, quotes: Sequence[Quote] = (), **names: object) -> str:
         """Its text, given the names that were left open. Raises TemplateMistake."""

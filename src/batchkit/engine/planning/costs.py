@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from batchkit.domain.calls.actor import Actor
+from batchkit.domain.lanes import CacheHits
 from batchkit.domain.requests import Route, Tier
 from batchkit.engine.planning.counting import CallGroup
 from batchkit.engine.policies import estimates
@@ -12,6 +13,7 @@ from batchkit.engine.policies.estimates import MeanSizes
 from batchkit.engine.policies.preflight import Preflights
 from batchkit.grid.compile.graph import Target
 from batchkit.grid.schema.grid import ExecutionSection
+from batchkit.providers.prices import Price
 from batchkit.store import lanes, shapes
 from batchkit.store.transaction import Tx
 
@@ -41,6 +43,7 @@ class CostEstimator:
         its_lanes = lanes.of_study(tx, study_id) if study_id else []
         self._sizes = MeanSizes.of(stored_shapes, 1)
         self._lane_of = {shape.id: shape.lane_id for shape in stored_shapes}
+        self._prefix_hits = {lane.route: lane.prefix_hits for lane in its_lanes}
         batch_routes = {lane.id: lane.route for lane in its_lanes if not lane.live}
         self._preflights: dict[Route, Preflights] = defaultdict(Preflights)
         for shape in stored_shapes:
@@ -105,16 +108,24 @@ class CostEstimator:
             output = self._sizes.by_shape.get(shape_id, estimates.guessed_output(model, shape, group.kind))
             reply = self._sizes.reply(self._lane_of.get(shape_id), group.kind, estimates.GUESSED_REPLY)
             expected = estimates.expected(usual, load, output, reply)
-            plan.expected_usd += expected
+            saved = self._saved_by_cache(group, usual, reply)
+            plan.expected_usd += expected - saved
             if group.certainty == "sure" and group.after_loop:
-                self.sure_usd += estimates.expected(usual, replace(load, replies=load.calls), output, reply)
+                least = estimates.expected(usual, replace(load, replies=load.calls), output, reply)
+                self.sure_usd += max(least - saved, 0)
             elif group.certainty == "sure":
-                self.sure_usd += expected
+                self.sure_usd += expected - saved
             if _tier(target) == "batch":
                 likely = replace(load, steps=1, carried=min(load.replies * reply, load.carried))
                 self.reserved_usd += estimates.worst(highest, likely, model.most_output(shape), writes=writes)
             if group.kind == Actor.kind:
                 self.live_actors_usd += estimates.expected(standard, load, output, reply) - expected
+
+    def _saved_by_cache(self, group: CallGroup, price: Price, reply: float) -> float:
+        if group.shared is None or not self._execution.cache:
+            return 0.0
+        hits = self._prefix_hits.get(group.target.route, CacheHits(0, 0))
+        return group.shared.saved_tokens(hits, reply) * price.rates(0).input
 
 
 def _tier(target: Target) -> Tier:

@@ -10,6 +10,7 @@ from batchkit.domain.calls.gate import Gate
 from batchkit.domain.calls.turn import Turn
 from batchkit.domain.states import ANSWERED, NOT_SENT, CallState
 from batchkit.engine.planning import raised_loop
+from batchkit.engine.planning.cache_savings import LEAST_SHARED_BYTES, SharedText
 from batchkit.engine.planning.waits import Waits, longest_chain
 from batchkit.engine.policies.estimates import Load
 from batchkit.grid.compile.graph import Block, Cell, Node, Target
@@ -28,6 +29,7 @@ class CallGroup:
     after_loop: bool
     new: Load  # Those still to buy.
     calls: int = 0
+    shared: SharedText | None = None  # Of the new calls, if they can mark it for a cache.
 
 
 class CallCounter:
@@ -78,6 +80,8 @@ class CallCounter:
                 new_calls -= not_bought
                 if not new_calls:
                     bought.add(node)
+            if group.shared and (node.fixed >= LEAST_SHARED_BYTES or node.kind != Turn.kind):
+                group.shared.add(node, new_calls)
             load = group.new
             load.calls += new_calls
             load.fixed += new_calls * node.fixed
@@ -93,6 +97,8 @@ class CallCounter:
             self.waits = self.waits.longer(longest_chain(block.nodes, bought))
 
     def _note_group(self, first: Node, group: CallGroup) -> None:
+        if rules := group.target.model.prefix_caching:
+            group.shared = SharedText(rules)
         self.has_loops |= first.gate is not None or first.after_loop
         has_tools = group.kind == Turn.kind and first.steps > 1
         if has_tools or group.kind == Actor.kind or group.certainty == "conditional" or not group.target.batched:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from batchkit.domain.lanes import Lane, LaneTotals, ReplySizes
 from batchkit.domain.requests import Tier, Usage
-from batchkit.engine.policies import caching
+from batchkit.engine.policies import caching, prefixes
 from batchkit.providers import registry
 from batchkit.providers.prices import Price
 from batchkit.providers.types import Reply
@@ -27,6 +27,8 @@ class Bill:
         self._uncosted: Counter[int] = Counter()
         self._cache_offered = 0
         self._cache_hit = 0.0
+        self._prefix_offered = 0
+        self._prefix_hit = 0.0
 
     def add(self, reply: Reply, node: StoredNode, batch_id: int, tier: Tier, offered: int) -> float | None:
         """Add a reply, and return its cost, or None if that is unknown. It could read `offered` tokens from a cache."""
@@ -35,6 +37,7 @@ class Bill:
         self._answered[batch_id] += 1
         if usage:
             self._measure(usage, node, offered)
+        self._prefix_offered += offered == prefixes.SHARED
         price = self._price("flex" if reply.flex and tier != "batch" else tier, reply.model)
         standard = self._price("standard", reply.model)
         cost = _cost(reply, price)
@@ -53,6 +56,9 @@ class Bill:
     def write(self, tx: Tx) -> None:
         cache_hits = caching.with_more(self._lane.cache_hits, self._cache_offered, self._cache_hit)
         lanes.add_replies(tx, self._lane.id, self.totals, self._served_model, cache_hits)
+        if self._prefix_offered:
+            prefix_hits = caching.with_more(self._lane.prefix_hits, self._prefix_offered, self._prefix_hit)
+            lanes.set_prefix_hits(tx, self._lane.id, prefix_hits)
         for shape_id, sizes in self._sizes.items():
             shapes.add_sizes(tx, shape_id, sizes)
         for batch_id, answered in self._answered.items():
@@ -63,7 +69,9 @@ class Bill:
         sizes.measured += 1
         sizes.output_tokens += usage.output
         sizes.thinking_tokens += usage.thinking
-        if offered:
+        if offered == prefixes.SHARED:
+            self._prefix_hit += usage.cache_read / max(usage.cache_read + usage.cache_write, 1)
+        elif offered:
             self._cache_offered += 1
             self._cache_hit += min(usage.cache_read / offered, 1)
 

@@ -11,6 +11,7 @@ from batchkit.domain.lanes import Lane
 from batchkit.domain.requests import Tier
 from batchkit.domain.states import BOUGHT, CallState, Outcome
 from batchkit.engine.graph import advance, reuse
+from batchkit.engine.policies import prefixes
 from batchkit.engine.recording import completing, history_check
 from batchkit.engine.recording.billing import Bill
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN
@@ -145,7 +146,7 @@ def _stored(answer: ReceivedReply, reply: Reply, tools_answered: bool, history_d
             finish = "empty"
     if usage := reply.usage:
         tokens = max(usage.output, len(reply.text) // BYTES_PER_TOKEN)
-        cached = usage.cache_read + usage.cache_write
+        cached = 0 if answer.offered == prefixes.SHARED else usage.cache_read + usage.cache_write
     else:
         tokens, cached = len(reply.text.encode()), 0
     return NewReply(

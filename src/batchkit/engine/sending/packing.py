@@ -1,6 +1,6 @@
 """Turning ready calls into requests, each with its size and the most that it can cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.requests import Dialect, Shape, Tier
 from batchkit.engine.graph.histories import Histories, History
 from batchkit.engine.job import LaneJob
-from batchkit.engine.policies import caching
+from batchkit.engine.policies import caching, prefixes
+from batchkit.engine.policies.prefixes import Marks
+from batchkit.engine.sending import sharing
 from batchkit.expr.templates import TemplateMistake
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN, TOOL_OVERHEAD, size_of
 from batchkit.jsonio import Json, dumps
@@ -26,28 +28,42 @@ class Packed(NamedTuple):
     body: Json
     tokens: int  # An estimate of its input.
     worst: float  # USD, and 0 where the price is unknown.
-    offered: int  # Tokens that it could read from the cache.
+    offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
     error: str | None = None  # Why it cannot be sent.
 
 
-def pack(job: LaneJob, picks: Sequence[Ready], tier: Tier, dialect: Dialect | None = None) -> Iterator[list[Packed]]:
-    """The requests of these calls, in chunks of bounded size, however long the conversations are."""
+def pack(
+    job: LaneJob,
+    picks: Sequence[Ready],
+    tier: Tier,
+    dialect: Dialect | None = None,
+    marks: Mapping[int, Marks] | None = None,
+) -> Iterator[list[Packed]]:
+    """The requests of these calls, in chunks of bounded size, however long the conversations are.
+
+    `marks` says which calls of a batch mark the text that they share.
+    """
     start, size = 0, 50
     while start < len(picks):
         job.abandon_if_stopping()
-        chunk = job.runtime.bulk(_packed, job, picks[start : start + size], tier, dialect or job.lane.dialect)
+        chunk = job.runtime.bulk(
+            _packed, job, picks[start : start + size], tier, dialect or job.lane.dialect, marks or {}
+        )
         yield chunk
         start += size
         size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 1_000)
 
 
-def _packed(job: LaneJob, picks: Sequence[Ready], tier: Tier, dialect: Dialect) -> list[Packed]:
+def _packed(
+    job: LaneJob, picks: Sequence[Ready], tier: Tier, dialect: Dialect, marks: Mapping[int, Marks]
+) -> list[Packed]:
     with job.store.read() as tx:
-        return _Packer(job, tx, picks, tier, dialect).packed()
+        return _Packer(job, tx, picks, tier, dialect).packed(marks)
 
 
 class _Packer:
     def __init__(self, job: LaneJob, tx: Tx, picks: Sequence[Ready], tier: Tier, dialect: Dialect) -> None:
+        self.job = job
         self.lane, self.picks, self.tier, self.dialect = job.lane, picks, tier, dialect
         self.api, self.model = job.lane.api, job.model
         dearest: Tier = "batch" if tier == "batch" else "standard"  # A flex call may be served at the standard tier.
@@ -65,11 +81,11 @@ class _Packer:
         seeded = {ids.node_of(pick.id) for pick in picks if "seed" in self._shape(pick).params}
         self.keys = calls.keys(tx, seeded)
 
-    def packed(self) -> list[Packed]:
+    def packed(self, marks: Mapping[int, Marks]) -> list[Packed]:
         result = []
         for pick in self.picks:
             try:
-                result.append(self._request(pick))
+                result.append(self._request(pick, marks.get(pick.id)))
             except TemplateMistake as error:
                 result.append(Packed(pick, {}, 0, 0, 0, f"The prompt cannot be rendered: {error}"))
         return result
@@ -78,7 +94,7 @@ class _Packer:
         """A call's shape. It is taken from the node, since a revision may have moved the call since it was picked."""
         return self.shapes[self.nodes[ids.node_of(pick.id)].shape_id or 0]
 
-    def _request(self, pick: Ready) -> Packed:
+    def _request(self, pick: Ready, marks: Marks | None) -> Packed:
         node, shape = self.nodes[ids.node_of(pick.id)], self._shape(pick)
         tools = [tool.declaration() for tool in self.histories.exchanges.preamble(node).tools]
         prefill = "" if pick.step else self.histories.exchanges.prompts.prefill(node)
@@ -98,8 +114,16 @@ class _Packer:
         if "seed" in shape.params:
             request.seed = self._seed(pick, node, shape.params["seed"])
         extra = shape.params.get("extra", ())
-        if self.rules and most_tokens >= self.rules.minimum and not _own_caching(extra):
+        offered = 0
+        if self.rules and most_tokens >= self.rules.minimum and not sharing.grid_sets_caching(shape):
             request.cache = likely_tokens >= 0.8 * self.rules.minimum and self._caches(pick, node, history)
+            offered = history.cached_tokens if request.cache else 0
+            if self.tier != "batch":
+                marks = sharing.for_live_call(self.job, pick, node, self.histories.exchanges.prompts)
+            if marks and marks.head:
+                request.shared = sharing.end_of_head(node, self.histories.exchanges.prompts, history)
+            if marks and not request.cache:
+                request.cache, offered = marks.whole, prefixes.SHARED
 
         if tools or shape.schema:
             most_tokens += TOOL_OVERHEAD
@@ -107,9 +131,9 @@ class _Packer:
             most_tokens += len(dumps(shape.schema))
         if extra:
             most_tokens += len(dumps(extra))
-        writes_cache = bool(request.cache or _own_caching(extra))
+        writes_cache = bool(request.cache or request.shared or sharing.grid_sets_caching(shape))
         worst = self.price.worst(most_tokens, self.model.most_output(shape), writes=writes_cache) if self.price else 0.0
-        return Packed(pick, formats.write(request), likely_tokens, worst, history.cached_tokens if request.cache else 0)
+        return Packed(pick, formats.write(request), likely_tokens, worst, offered)
 
     def _seed(self, pick: Ready, node: StoredNode, grid_seed: int) -> int:
         """A seed of 31 bits that is this request's own, so that replicates still differ."""
@@ -124,8 +148,3 @@ class _Packer:
         hits, round_seconds = self.lane.cache_hits, self.lane.pace.typical_seconds
         inherited = history.cached_tokens > 0
         return caching.pays(self.rules, hits, round_seconds, node.later_turns, inherited, ids.replicate_of(pick.id))
-
-
-def _own_caching(extra: Json) -> bool:
-    """Whether the grid sets caching itself."""
-    return "cache_control" in extra or "prompt_cache_options" in extra

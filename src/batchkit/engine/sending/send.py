@@ -83,7 +83,7 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
     else:
         queued_tokens = sum(batch.tokens for batch in in_flight)
         room = queueing.room(lane.queue.limit, queued_tokens)
-        waiting_for = submission.submit(job, picks, room, queue_empty=not queued_tokens)
+        waiting_for = submission.submit(job, picks, room, in_flight)
 
     if waiting_for is None:
         return Next(max(job.now(), job.no_room_until))

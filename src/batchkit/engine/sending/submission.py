@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from tempfile import SpooledTemporaryFile
@@ -12,8 +12,9 @@ from batchkit.domain.batches import Batch
 from batchkit.engine import tickets, waking
 from batchkit.engine.job import LaneJob
 from batchkit.engine.policies import backoff
+from batchkit.engine.policies.prefixes import Marks
 from batchkit.engine.recording import failures, pauses, refusals
-from batchkit.engine.sending import intents, packing
+from batchkit.engine.sending import intents, packing, sharing
 from batchkit.providers.failures import Failure, ProviderError
 from batchkit.store import batches, lanes, studies
 from batchkit.store.calls import Ready
@@ -40,13 +41,19 @@ def spool() -> IO[bytes]:
     return SpooledTemporaryFile(_SPOOL_BYTES, buffering=1 << 18)
 
 
-def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, *, queue_empty: bool) -> str | None:
+def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: Sequence[Batch]) -> str | None:
     """Send as many of these calls as fit. Returns what the lane must wait for, if none can go."""
     if not queue_room:
         return QUEUE_FULL
     label = tickets.new_label()
+    shared = sharing.for_batch(job, picks, in_flight)
+    if shared.held:
+        picks = [pick for pick in picks if pick.id not in shared.held]
+        if not picks:
+            return sharing.ON_TRIAL
+    queue_empty = not any(batch.tokens for batch in in_flight)
     with spool() as file:
-        lines = _write(job, picks, label, file, queue_room, queue_empty)
+        lines = _write(job, picks, shared.marks, label, file, queue_room, queue_empty)
         with job.write() as tx:
             job.refresh(tx)
             failures.fail_unsent(tx, lines.unsendable)
@@ -58,19 +65,29 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, *, queue_emp
             tokens, worst = sum(lines.tokens[:count]), sum(lines.worst[:count])
             batch = intents.commit(job, tx, lines.picks[:count], label=label, tier="batch", tokens=tokens, worst=worst)
             lanes.stop_holding(tx, job.lane.id)
+            if shared.is_trial:
+                lanes.set_prefix_trial(tx, job.lane.id, label)
         size = lines.ends[count - 1]
         file.truncate(size)
         _upload_and_create(job, batch, file, size)
     return None
 
 
-def _write(job: LaneJob, picks: Sequence[Ready], label: str, file: IO[bytes], room: float, queue_empty: bool) -> _Lines:
+def _write(
+    job: LaneJob,
+    picks: Sequence[Ready],
+    marks: Mapping[int, Marks],
+    label: str,
+    file: IO[bytes],
+    room: float,
+    queue_empty: bool,
+) -> _Lines:
     """Write the calls' requests, until the file, the budget or the queue's room is full."""
     lines, client = _Lines(), job.client
     size = 0
     with job.store.read() as tx:
         money = intents.money_left(tx, job.study)
-    for chunk in packing.pack(job, picks, "batch"):
+    for chunk in packing.pack(job, picks, "batch", marks=marks):
         for call, body, tokens, worst, offered, error in chunk:
             line = client.line(tickets.Ticket(call.id, call.step, offered).custom_id(label), body) + b"\n"
             if error or len(line) > client.max_bytes:

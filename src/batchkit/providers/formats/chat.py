@@ -11,7 +11,16 @@ from batchkit.jsonio import Json, dumps
 from batchkit.providers import dialects
 from batchkit.providers.failures import MALFORMED, Failure
 from batchkit.providers.formats import endings
-from batchkit.providers.formats.common import ROLES, counted, first_token, is_strict, openai_options, readable, renamed
+from batchkit.providers.formats.common import (
+    ROLES,
+    counted,
+    first_token,
+    is_strict,
+    mark_shared,
+    openai_options,
+    readable,
+    renamed,
+)
 from batchkit.providers.hosts.host import ParameterNames
 from batchkit.providers.types import Reply, Request
 
@@ -29,6 +38,7 @@ def write(request: Request) -> Json:
             messages.append({"role": ROLES[speaker], "content": parts[0]})
         else:
             messages += _with_tools(message, model.host.names)
+    mark_shared(request, messages, "text")
     body: Json = {
         "model": model.name,
         "messages": messages,

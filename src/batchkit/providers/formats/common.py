@@ -89,6 +89,19 @@ def first_token(logprobs: Any, field: str) -> list[tuple[str, float]] | None:
     return possible if possible and sound else None
 
 
+def mark_shared(request: Request, items: list[Any], kind: str) -> None:
+    """Put OpenAI's cache mark on a request's messages, as either of its formats has written them."""
+    mark = request.shared
+    if mark is None:
+        return
+    if mark.message is None:
+        item = items[0]
+    else:  # Any other message may have become several items.
+        earlier = sum(message.speaker is Speaker.USER for message in request.messages[: mark.message])
+        item = [item for item in items if isinstance(item, dict) and item.get("role") == "user"][earlier]
+    item["content"] = mark.blocks(item["content"], kind, {"prompt_cache_breakpoint": {"mode": "explicit"}})
+
+
 def openai_options(request: Request) -> Json:
     """Caching and service tier, which Chat and Responses spell alike."""
     options: Json = {}

@@ -10,6 +10,7 @@ from batchkit.providers.formats import endings
 from batchkit.providers.formats.common import ROLES, arguments, asks_for_reasoning, counted, readable, renamed
 from batchkit.providers.types import Reply, Request
 
+_CACHED = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
 _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 
 
@@ -45,7 +46,14 @@ def write(request: Request) -> Json:
         if not request.may_call_tools:
             body["tool_choice"] = {"type": "none"}
     if request.cache:
-        body["cache_control"] = {"type": "ephemeral", "ttl": "1h"}
+        body |= _CACHED
+    if mark := request.shared:
+        if mark.message is None:
+            body["system"] = mark.blocks(request.system, "text", _CACHED)
+        else:
+            body["messages"][mark.message]["content"] = mark.blocks(
+                request.messages[mark.message].text, "text", _CACHED
+            )
     return body
 
 

@@ -13,6 +13,7 @@ from batchkit.providers.formats.common import (
     counted,
     first_token,
     is_strict,
+    mark_shared,
     openai_options,
     readable,
     renamed,
@@ -32,6 +33,7 @@ def write(request: Request) -> Json:
             items.append({"role": ROLES[speaker], "content": parts[0]})
         else:
             items += _tool_items(message)
+    mark_shared(request, items, "input_text")
     body: Json = {
         "model": request.model.name,
         "input": items,

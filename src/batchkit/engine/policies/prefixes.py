@@ -1,0 +1,122 @@
+"""Which calls mark the text that they share with others, for a cache that charges for writes.
+
+A marked call reads that text cheaply, or else pays to write it. So a few calls, the trial, find out for the rest.
+"""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from batchkit.domain.lanes import CacheHits
+from batchkit.engine.policies.caching import ASSUMED, EVIDENCE, gain
+from batchkit.providers.families.traits import Caching
+
+SHARED = 1  # In place of the tokens that a call is offered by its parent: it reads what other calls write.
+_LEAST_GAIN = 0.1  # Of a marked token's price.
+_TRIAL_SHARE = 0.08  # Of the lane's bill: the most that a trial can lose.
+_FEWEST_IN_TRIAL, _MOST_IN_TRIAL = 12, 100
+_WORTH_A_WAIT = 0.2  # The share of their cost that calls must be expected to save, to wait for a trial.
+_LIVE_TRIAL, _LIVE_EVIDENCE = 16, 40  # One live call in so many is marked, until so many have been.
+
+
+class Sharer(NamedTuple):
+    """A call that may share text. Calls with the same `head` begin alike, and those with the same `whole` are alike."""
+
+    head: int
+    head_tokens: int
+    whole: int
+    tokens: int
+    reply: float  # What its reply should cost, in tokens of input.
+    ends_here: bool  # No turn of its own conversation writes or reads its text.
+
+
+class Marks(NamedTuple):
+    """Where a request is marked: after its head, at its end, or both."""
+
+    head: bool
+    whole: bool
+
+
+class Choice(NamedTuple):
+    marks: Mapping[int, Marks]  # By call.
+    is_trial: bool = False
+    held: frozenset[int] = frozenset()  # The calls that wait for the trial.
+
+
+def has_failed(rules: Caching, hits: CacheHits) -> bool:
+    return hits.offered >= EVIDENCE and gain(rules, hits.hit / hits.offered) <= 0
+
+
+def expected_gain(rules: Caching, sharers: int) -> float:
+    """The share of its price that is saved on text which so many calls mark. It is 0 where they would not mark it."""
+    saved = gain(rules, ASSUMED * (sharers - 1) / sharers)  # The first of them has nothing to read.
+    return saved if saved >= _LEAST_GAIN else 0.0
+
+
+def fewest_for_trial(rules: Caching) -> float:
+    """How many calls of one size it takes to afford a trial."""
+    return _FEWEST_IN_TRIAL * (rules.write - 1) / _TRIAL_SHARE
+
+
+def choose(
+    rules: Caching, hits: CacheHits, sharers: Mapping[int, Sharer], spent: float, lost: float, *, on_trial: bool
+) -> Choice:
+    """The marks of a batch. The lane has `spent` so much, and `lost` so much of it to the cache, in tokens of input.
+
+    `on_trial` says that a trial is still in flight.
+    """
+    marks = _marks(rules, sharers)
+    if hits.offered >= EVIDENCE:
+        return Choice({} if has_failed(rules, hits) else marks)
+    at_stake = sum(_marked_tokens(sharers[call], own) for call, own in marks.items())
+    end_here = all(sharers[call].ends_here for call in marks)
+    cost = sum(sharers[call].tokens + sharers[call].reply for call in marks)
+    worth_a_wait = end_here and at_stake * gain(rules, ASSUMED) >= _WORTH_A_WAIT * cost
+    held = frozenset(marks if worth_a_wait else ())
+    if on_trial:
+        return Choice({}, held=held)
+    share = _TRIAL_SHARE if end_here else _TRIAL_SHARE / 2  # Conversations may be making a trial of their own.
+    trial = _marks(rules, _affordable(sharers, marks, (share * (at_stake + spent) - lost) / (rules.write - 1)))
+    if len(trial) < _FEWEST_IN_TRIAL:
+        return Choice({})
+    return Choice(trial, True, held.difference(trial))
+
+
+def marks_live_call(rules: Caching, hits: CacheHits, lot: int, tokens: int, spent: float, lost: float) -> bool:
+    """Whether a live call marks a head of so many `tokens`. `lot` is a number that it has drawn."""
+    if hits.offered >= EVIDENCE and not has_failed(rules, hits):
+        return True
+    # The first few start together and all miss, so this trial goes on for longer.
+    in_trial = hits.offered < _LIVE_EVIDENCE and lot % _LIVE_TRIAL == 0
+    return in_trial and tokens * (rules.write - 1) <= _TRIAL_SHARE * spent - lost
+
+
+def _marks(rules: Caching, sharers: Mapping[int, Sharer]) -> dict[int, Marks]:
+    """The marks that should pay, if these calls are sent together."""
+    heads = Counter(sharer.head for sharer in sharers.values())
+    wholes = Counter(sharer.whole for sharer in sharers.values())
+    marks = {}
+    for call, sharer in sharers.items():
+        begin_alike, alike = heads[sharer.head], wholes[sharer.whole]
+        whole = sharer.tokens >= rules.minimum and expected_gain(rules, alike) > 0
+        head = sharer.head_tokens >= rules.minimum and begin_alike > alike and expected_gain(rules, begin_alike) > 0
+        if head or whole:
+            marks[call] = Marks(head, whole)
+    return marks
+
+
+def _marked_tokens(sharer: Sharer, marks: Marks) -> int:
+    return sharer.tokens if marks.whole else sharer.head_tokens
+
+
+def _affordable(sharers: Mapping[int, Sharer], marks: Mapping[int, Marks], tokens: float) -> dict[int, Sharer]:
+    """Calls that mark at most so many tokens. Those that share text are kept together, the largest group first."""
+    heads = Counter(sharers[call].head for call in marks)
+    in_order = sorted(marks, key=lambda call: (-heads[sharers[call].head], sharers[call].head, sharers[call].whole))
+    taken = {}
+    for call in in_order[:_MOST_IN_TRIAL]:
+        tokens -= _marked_tokens(sharers[call], marks[call])
+        if tokens < 0:
+            break
+        taken[call] = sharers[call]
+    return taken
