@@ -32,7 +32,7 @@ def test_the_overview_lists_batches_in_flight_failures_and_workers(lab, visit):
         worker.record_failure("The <disk> is full.")
         with worker:
             text = visit().get("/studies/study").raise_for_status().text
-    row = f"claude-haiku-4-5 2h {batch['calls']} - running {batch['id']} {batch['provider_id']}"
+    row = f"claude-haiku-4-5 2h {batch['calls']} - running none yet {batch['id']} {batch['provider_id']}"
     assert section(text, "Batches in flight").endswith(row)
     assert re.match(
         r"[123] calls? to anthropic/claude-haiku-4-5: .*No &lt;b&gt;way", section(text, "Failures, by cause")

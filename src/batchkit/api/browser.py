@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from batchkit.api import Study
+from batchkit.domain.status import Status
 from batchkit.errors import InputError
 from batchkit.expr import writing
 from batchkit.grid import conditions
@@ -17,8 +18,9 @@ from batchkit.measures.conversations import conversation_number
 from batchkit.measures.embeddings import Fit
 from batchkit.measures.revision import RevisionCell
 from batchkit.measures.scorer import Scorer, scoring
-from batchkit.report import listing, neighbours, selection, transcripts
+from batchkit.report import aliases, listing, neighbours, selection, transcripts
 from batchkit.report import ratings as rated
+from batchkit.report.aliases import AliasProgress
 from batchkit.report.listing import Listing
 from batchkit.report.neighbours import Neighbour, PairVerdict
 from batchkit.report.selection import Filter as Filter
@@ -28,6 +30,7 @@ from batchkit.store import ratings, studies
 from batchkit.store.ratings import Rating
 
 _COLUMNS, _MOST_COLUMNS = 3, 8
+_MOST_CALLS_BY_ALIAS = 20_000
 
 
 class NoSuchConversation(InputError):
@@ -172,6 +175,13 @@ class Browser:
                 shown = [each for each in near if each.cell == cell or each in others]
             columns = _transcripts(scorer, [each.cell for each in shown], replicate)
             return SideBySide(cell, replicate, ways, across, near, shown, columns)
+
+    def by_alias(self, status: Status) -> dict[str, AliasProgress]:
+        """The turns of each alias, if some model has several, and the study is small enough to count them quickly."""
+        if status["calls"]["total"] > _MOST_CALLS_BY_ALIAS or all(len(each["labels"]) < 2 for each in status["models"]):
+            return {}
+        with self._scoring() as scorer:
+            return aliases.progress(scorer)
 
     def scales(self) -> dict[str, Rated]:
         """The rated measures, by name."""

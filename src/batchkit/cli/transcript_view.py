@@ -62,6 +62,8 @@ def _turn(turn: shapes.ShownTurn) -> Iterator[PrintedLine]:
     for probe in turn["probes"]:
         asked = probe["user"] if probe["repeat"] == 1 else f"sample {probe['repeat']}"
         yield PrintedLine(f"  Probe {probe['probe']}: {asked} -> {probe['reply']}", "magenta")
+    for failed in turn["failed_probes"]:
+        yield PrintedLine(f"  Probe {failed['probe']} failed: {failed['error']}", "red")
     yield from map(_reading, turn["readings"], wording.judges_words(turn["readings"]))
 
 
@@ -83,6 +85,8 @@ def _reading(reading: shapes.ShownReading, words: str | None) -> PrintedLine:
     remarks = [why] if (why := reading["label"] or reading["reason"]) else []
     if reading["judge"]:
         remarks.append(f"{reading['judge']}, repeat {reading['repeat']}")
+    if reading["error"]:
+        remarks.append(reading["error"])
     if reading["mass"] is not None:
         remarks.append(f"from {reading['method']}, mass {reading['mass']:.2f}")
     aside = f" ({'; '.join(remarks)})" if remarks else ""

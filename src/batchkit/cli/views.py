@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from batchkit.cli.terminal import ROLE_STYLES, moment, plain, table
-from batchkit.domain.status import Status
+from batchkit.domain.status import Status, activity_words
 from batchkit.jsonio import Json, dumps
 from batchkit.units import counted, duration, usd
 
@@ -180,7 +180,7 @@ def headline(status: Status) -> Text:
     return Text.assemble(
         plain(status["study"] + " (pilot)" * bool(status["pilot"]), "bold"),
         " ",
-        plain(status["state"], _STATE_STYLES.get(status["state"], "bold yellow")),
+        plain(activity_words(status), _STATE_STYLES.get(status["activity"], "bold yellow")),
         f": {calls['done']:,} of {counted(calls['total'], 'call')}{others}; {spend(status)}",
     )
 

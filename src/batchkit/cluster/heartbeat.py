@@ -15,7 +15,6 @@ from batchkit.store.database import Store
 
 log = logging.getLogger(__name__)
 _LONGEST_INTERVAL = 5.0
-_KEEP_DEAD_SECONDS = 86400.0  # How long a process that died stays in the list.
 
 
 class Heartbeat:
@@ -47,7 +46,7 @@ class Heartbeat:
 
     def __enter__(self) -> Self:
         with self.store.write() as tx:
-            workers.forget(tx, tx.now - _KEEP_DEAD_SECONDS)
+            workers.forget(tx, tx.now - workers.KEEP_DEAD_SECONDS)
         self._write()
         self._thread.start()
         log.info("started", extra=fields(name=self.name, serves=sorted(self._serves()), store=str(self.store)))

@@ -3,6 +3,8 @@
 from typing import Literal, TypedDict
 
 StudyState = Literal["running", "paused", "cancelled", "done"]
+# The state, where `running` is told apart from `late`, and from `unattended`: no process is working on it.
+Activity = Literal["running", "late", "unattended", "paused", "cancelled", "done"]
 
 
 class CallTally(TypedDict):
@@ -25,6 +27,7 @@ class TurnTally(CallTally):
 
 class ModelStatus(TypedDict):
     model: str
+    labels: list[str]  # What the grid's `models` call it. With several aliases, the figures are of them all.
     calls: CallTally
     turns: CallTally
     by_turn: list[TurnTally]
@@ -65,6 +68,7 @@ class Status(TypedDict):
     study: str
     simulated: bool
     state: StudyState
+    activity: Activity
     cancelled: bool
     revision: int
     pilot: int | None
@@ -79,7 +83,7 @@ class Status(TypedDict):
     budget_usd: float | None
     projected_usd: float | None
     saved_usd: dict[str, float]
-    finish_at: float | None
+    finish_at: float | None  # None once that time has passed, or while the study is not moving.
     deadline_at: float | None
     models: list[ModelStatus]
     batches: list[BatchStatus]
@@ -88,6 +92,11 @@ class Status(TypedDict):
     stops: list[Stop]
     waiting_for: list[str]
     warnings: list[str]
+
+
+def activity_words(status: Status) -> str:
+    """How a study stands, in a word or two."""
+    return {"late": "running late", "unattended": "not running"}.get(status["activity"], status["activity"])
 
 
 def exit_status(status: Status) -> int:

@@ -8,7 +8,7 @@ from batchkit.domain.lanes import Lane
 from batchkit.domain.requests import endpoint_variables
 from batchkit.domain.studies import StudyRecord
 
-Role = Literal["scheduler", "worker"]
+Role = Literal["scheduler", "worker", "runner"]  # A runner is a `submit` or a `resume` that does the work itself.
 # What a process needs for a step, where that is not a key.
 ANYONE = "any"
 SIMULATOR = "simulator"
@@ -65,11 +65,11 @@ def needs(study: StudyRecord, lane: Lane) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ClusterProcess:
-    """A scheduler or a worker, as it last reported itself."""
+    """A scheduler, a worker or a runner, as it last reported itself."""
 
     name: str
     role: Role
-    serves: list[str]  # The needs whose steps it takes.
+    serves: list[str]  # The needs whose steps it takes, or the ids of a runner's studies.
     started_at: float
     alive_until: float
     progress_at: float | None

@@ -31,9 +31,14 @@ def new_owner() -> str:
 
 def local_holder(step: Step) -> LocalProcess | None:
     """The other process on this machine that holds a step. None if it is free, ours, or held elsewhere."""
-    if step.owner is None or not step.owner.startswith(_machine() + "/"):
+    return local_process(step.owner, step.free_at) if step.owner else None
+
+
+def local_process(name: str, started_by: float) -> LocalProcess | None:
+    """The other process on this machine that has this name. None if it is this one, or is elsewhere."""
+    if not name.startswith(_machine() + "/"):
         return None
-    pid = int(step.owner.split("/")[-2])
+    pid = int(name.split("/")[-2])
     if pid == os.getpid():
         return None
     import psutil
@@ -41,7 +46,7 @@ def local_holder(step: Step) -> LocalProcess | None:
     try:
         process = psutil.Process(pid)
         status = process.status()
-        reused_id = process.create_time() > step.free_at
+        reused_id = process.create_time() > started_by
     except psutil.NoSuchProcess:
         return LocalProcess(pid, alive=False)
     except psutil.Error:

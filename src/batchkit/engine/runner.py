@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from batchkit.domain.steps import Step
 from batchkit.engine import control, processes, signals
 from batchkit.engine.core import Engine
+from batchkit.engine.presence import Presence
 from batchkit.store import steps
 
 _THREADS = 128  # Steps mostly wait on the network. Threads are started only as they are needed.
@@ -38,6 +39,8 @@ class _Runner:
     def __init__(self, engine: Engine, study_ids: Collection[int]) -> None:
         self._engine = engine
         self._study_ids = study_ids
+        self._presence = Presence(engine, study_ids)
+        self._finished = False
         self._pool = ThreadPoolExecutor(_THREADS, "step")
         self._running: dict[Future[object], int] = {}  # With the id of each one's step.
         self._looked_at = engine.store.now()
@@ -54,7 +57,9 @@ class _Runner:
             holders = processes.awaiting_replies(tx, pending)
         suspended = {step_id for step_id, holder in holders.items() if holder.suspended}
         if not self._running and all(step.stuck or step.id in suspended for step in pending):
+            self._finished = True
             return None
+        self._presence.renew()
         self._take_over_from_the_dead(pending)
         busy = {*self._running.values(), *holders}
         for step in pending:
@@ -80,6 +85,7 @@ class _Runner:
                 if_slow()
         finally:
             self._pool.shutdown()
+            self._presence.end(finished=self._finished)
 
     def _take_over_from_the_dead(self, pending: Sequence[Step]) -> None:
         """End the leases of this machine's processes that are gone. There is no need to wait those out."""

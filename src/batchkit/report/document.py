@@ -13,9 +13,9 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from batchkit import units
-from batchkit.domain.status import Status
+from batchkit.domain.status import Status, activity_words
 from batchkit.expr import writing
-from batchkit.report import export, grouping, wording
+from batchkit.report import export, grouping, passages, typesetting, wording
 from batchkit.report.layout import Layout, lay_out, lay_out_quality
 from batchkit.report.shapes import AnalysisReport, Report
 from batchkit.report.tables import ExportedTable
@@ -38,6 +38,9 @@ def environment(*packages: str) -> Environment:
     made.globals |= {"wording": wording, "grouping": grouping, "writing": writing, "units": units}
     made.filters |= {"count": "{:,}".format, "usd": units.usd, "label": wording.label, "moment": _moment}
     made.filters["with_code"] = _with_code
+    made.globals |= {"passages": passages, "activity_words": activity_words}
+    made.filters |= {"as_written": typesetting.as_written, "as_markdown": typesetting.as_markdown}
+    made.filters |= {"isolated": typesetting.isolated, "direction": typesetting.direction}
     made.filters["json"] = lambda value, indent=None: json.dumps(value, indent=indent, ensure_ascii=False)
     return made
 

@@ -8,11 +8,12 @@ import polars as pl
 
 from batchkit.errors import InputError
 from batchkit.grid.compile import graph
+from batchkit.measures.answers import FAILED
 from batchkit.measures.conversations import IS_ANSWERED, Conversations, conversation_number
 from batchkit.measures.pairs import BothOrders, Pairing
 from batchkit.measures.revision import Revision, RevisionCell, as_cells
 from batchkit.measures.scorer import Scorer
-from batchkit.store import frames
+from batchkit.store import causes, frames
 
 ARMS = "(arms)"  # No factor can have this name.
 _MOST_LEVELS = 40
@@ -38,6 +39,7 @@ class PairVerdict:
     wording: str | None
     verdict: BothOrders
     answers: list[Counter[str]]  # The judge's own, with this conversation shown first, and second.
+    errors: list[str]  # Of its calls that failed.
 
 
 def ways(revision: Revision, cell: RevisionCell) -> list[str]:
@@ -83,6 +85,7 @@ def comparisons(scorer: Scorer, cell: RevisionCell, replicate: int) -> list[Pair
     conversations = scorer.read(pl.Series(numbers)).conversations
     involved = (pl.col("cell") == cell.id) | (pl.col("other_cell") == cell.id)
     answers = _answers(conversations, involved)
+    errors = _errors(conversations, involved)
     found = []
     for name, a, b, verdicts in Pairing(involved).add(conversations):
         other = b if a.cell.id == cell.id else a
@@ -91,7 +94,8 @@ def comparisons(scorer: Scorer, cell: RevisionCell, replicate: int) -> list[Pair
             ours = verdict if other is b else BothOrders(verdict.backward, verdict.forward)
             orders = ((cell.id, other.cell.id), (other.cell.id, cell.id))
             raw = [answers[name, *order, judge, wording] for order in orders]
-            found.append(PairVerdict(name, other.name, against, judge, wording, ours, raw))
+            failed = sorted({error for order in orders for error in errors[name, *order, judge, wording]})
+            found.append(PairVerdict(name, other.name, against, judge, wording, ours, raw, failed))
     return found
 
 
@@ -102,4 +106,15 @@ def _answers(conversations: Conversations, involved: pl.Expr) -> dict[tuple[obje
     found: dict[tuple[object, ...], Counter[str]] = defaultdict(Counter)
     for call, *question in calls.select("call", "name", "cell", "other_cell", "judge", "wording").iter_rows():
         found[tuple(question)][texts[call].reply] += 1
+    return found
+
+
+def _errors(conversations: Conversations, involved: pl.Expr) -> dict[tuple[object, ...], list[str]]:
+    """The errors of the judges' failed calls, by the same keys as their answers."""
+    calls = conversations.calls("comparison").filter(involved, pl.col("absent") == FAILED)
+    errors = causes.errors(conversations.revision.tx, set(calls["call"]))
+    found: dict[tuple[object, ...], list[str]] = defaultdict(list)
+    for call, *question in calls.select("call", "name", "cell", "other_cell", "judge", "wording").iter_rows():
+        if call in errors:
+            found[tuple(question)].append(errors[call])
     return found

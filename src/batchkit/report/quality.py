@@ -12,7 +12,7 @@ from batchkit.measures.revision import Revision, level_column
 from batchkit.report.copies import Copies
 from batchkit.report.shapes import Quality, QualityRow, StoppedConversations
 from batchkit.report.wording import FINISHES
-from batchkit.store import frames
+from batchkit.store import causes
 
 STATES = ("done", "stopped", "failed", "running")
 _NO_TEXT = "A reply had no text to continue from."
@@ -51,8 +51,8 @@ class QualityTable:
         )
         self._counts.append(counts.drop("cell").group_by(self._columns, maintain_order=True).sum())
         held_at = conversations.states.filter(pl.col("state") == "stopped")["held_at"].to_list()
-        causes = frames.errors_of(self.revision.tx, set(held_at))
-        self._stops.update(causes.get(call) or _NO_TEXT for call in held_at)
+        errors = causes.errors(self.revision.tx, set(held_at))
+        self._stops.update(errors.get(call) or _NO_TEXT for call in held_at)
 
     def table(self) -> Quality:
         rows, identical = [], self.copies.by_levels(self._columns)

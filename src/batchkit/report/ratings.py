@@ -21,6 +21,7 @@ from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.replies import subjects_of
 from batchkit.measures.revision import Revision, RevisionCell
 from batchkit.measures.scorer import Scorer, scoring
+from batchkit.report import blinding
 from batchkit.report.tables import ExportedTable
 from batchkit.store import frames, ratings
 from batchkit.store.database import Store
@@ -67,6 +68,8 @@ def sample(store: Store, study_id: int, name: str) -> ExportedTable:
             chosen = heapq.nsmallest(
                 wanted, candidates, key=lambda item: digest(name.encode(), item.call_id.to_bytes(8))
             )
+        names = blinding.model_names(model.id for model in scorer.revision.grid.models)
+    chosen = [item._replace(text=names.sub(lambda _: rated.placeholder, item.text)) for item in chosen]
     with store.write(study_id) as tx:
         ratings.draw(tx, study_id, name, rated.asked, chosen)
         taken.update(item.call_id for item in chosen)

@@ -222,6 +222,7 @@ class ShownReading(TypedDict):
     mass: float | None
     label: str | None
     explanation: str | None
+    error: str | None  # Why the judge's call failed.
 
 
 class ProbeAnswer(TypedDict):
@@ -231,6 +232,14 @@ class ProbeAnswer(TypedDict):
     user: str
     reply: str
     finish: str
+
+
+class FailedProbe(TypedDict):
+    probe: str
+    repeat: int
+    call: str
+    user: str
+    error: str
 
 
 class ShownTurn(TypedDict):
@@ -243,6 +252,7 @@ class ShownTurn(TypedDict):
     user_finish: str  # `length` if that actor reached its cap.
     messages: list[dict[str, Any]]  # As OpenAI's chat messages, with any `reasoning` and `reasoning_is_summary`.
     probes: list[ProbeAnswer]
+    failed_probes: list[FailedProbe]
     readings: list[ShownReading]
 
 
@@ -256,4 +266,5 @@ class Transcript(TypedDict):
     system: str
     before_restart: list[list[ShownTurn]]  # The turns that were bought before each `restart`.
     turns: list[ShownTurn]
+    unanswered: list[dict[str, Any]]  # The messages so far of a turn that failed.
     readings: list[ShownReading]  # Of the whole conversation.

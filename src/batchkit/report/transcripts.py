@@ -5,14 +5,16 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
+from batchkit.jsonio import Json
+from batchkit.measures.answers import FAILED
 from batchkit.measures.conversations import IS_ANSWERED, in_parts
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision, as_cells
 from batchkit.measures.scorer import scoring
 from batchkit.report import entries, selection
 from batchkit.report.selection import Filter
-from batchkit.report.shapes import ProbeAnswer, ShownReading, ShownTurn, Transcript
-from batchkit.store import frames, ids
+from batchkit.report.shapes import FailedProbe, ProbeAnswer, ShownReading, ShownTurn, Transcript
+from batchkit.store import causes, ids
 from batchkit.store.database import Store
 from batchkit.store.exchanges import Exchanges
 
@@ -57,6 +59,7 @@ def transcripts(readings: ConversationReadings, measures: Sequence[str]) -> Iter
     conversations, tx = readings.conversations, readings.revision.tx
     cells = {cell.id: cell for cell in as_cells(conversations.cells.rows)}
     all_answers = entries.probe_answers(conversations)
+    all_failures = conversations.beside("probe").filter(pl.col("absent") == FAILED)
     all_entries = entries.finished(readings, measures) if measures else None
     for planned in in_parts(conversations.calls("turn")):
         within = pl.col("conversation").is_between(planned["conversation"][0], planned["conversation"][-1])
@@ -64,11 +67,16 @@ def transcripts(readings: ConversationReadings, measures: Sequence[str]) -> Iter
         found = None if all_entries is None else all_entries.filter(within)
         verdicts = [] if found is None else found.drop_nulls("judge")["call"].to_list()
         forgotten = conversations.forgotten.filter(within, IS_ANSWERED)
-        exchanges = Exchanges(tx, {*planned["call"], *forgotten["call"], *answers["call"], *verdicts})
+        failures = all_failures.filter(within)
+        exchanges = Exchanges(
+            tx, {*planned["call"], *forgotten["call"], *answers["call"], *failures["call"], *verdicts}
+        )
         taken = defaultdict(list) if found is None else _readings(readings, found, exchanges)
-        turns = _turns(conversations.turns.filter(within, IS_ANSWERED), exchanges, _probes(answers, exchanges), taken)
+        probes = _probes(answers, exchanges)
+        failed_probes = _failed_probes(failures, exchanges, causes.errors(tx, set(failures["call"])))
+        turns = _turns(conversations.turns.filter(within, IS_ANSWERED), exchanges, probes, failed_probes, taken)
         before_restart = _before_restart(forgotten, exchanges)
-        errors = frames.errors_of(tx, states["held_at"].drop_nulls().to_list())
+        errors = causes.errors(tx, set(states["held_at"].drop_nulls()))
         first_calls = planned.unique("conversation", keep="first", maintain_order=True)["call"]
         rows = states.select("conversation", "cell", "replicate", "state", "held_at", first_calls).iter_rows()
         for number, cell_id, replicate, state, held_at, first_call in rows:
@@ -83,6 +91,7 @@ def transcripts(readings: ConversationReadings, measures: Sequence[str]) -> Iter
                 "system": exchanges.preamble(exchanges[first_call].node).text,
                 "before_restart": before_restart[number],
                 "turns": turns[number],
+                "unanswered": _said_so_far(exchanges, held_at) if state == FAILED else [],
                 "readings": taken[number, _WHOLE],
             }
 
@@ -91,6 +100,7 @@ def _turns(
     answered: pl.DataFrame,
     exchanges: Exchanges,
     probes: dict[Spot, list[ProbeAnswer]],
+    failed_probes: dict[Spot, list[FailedProbe]],
     taken: dict[Spot, list[ShownReading]],
 ) -> dict[int, list[ShownTurn]]:
     found: dict[int, list[ShownTurn]] = defaultdict(list)
@@ -107,17 +117,25 @@ def _turns(
                 "user_finish": exchanges[call].user_finish,
                 "messages": exchanges.chat(call, with_reasoning=True),
                 "probes": probes[conversation, at],
+                "failed_probes": failed_probes[conversation, at],
                 "readings": taken[conversation, at],
             }
         )
     return found
 
 
+def _said_so_far(exchanges: Exchanges, call: int) -> list[Json]:
+    """The messages of a turn that has no reply. It has none if even its user's message could not be written."""
+    return exchanges.chat(call, with_reasoning=True) if exchanges[call].user else []
+
+
 def _before_restart(forgotten: pl.DataFrame, exchanges: Exchanges) -> dict[int, list[list[ShownTurn]]]:
     """By conversation, the turns before each restart. Nothing is measured there."""
     found: dict[int, list[list[ShownTurn]]] = defaultdict(list)
     for part in forgotten.sort("restart", maintain_order=True).partition_by("restart"):
-        for conversation, turns in _turns(part, exchanges, defaultdict(list), defaultdict(list)).items():
+        for conversation, turns in _turns(
+            part, exchanges, defaultdict(list), defaultdict(list), defaultdict(list)
+        ).items():
             found[conversation].append(turns)
     return found
 
@@ -139,6 +157,18 @@ def _probes(answers: pl.DataFrame, exchanges: Exchanges) -> dict[Spot, list[Prob
     return found
 
 
+def _failed_probes(
+    failures: pl.DataFrame, exchanges: Exchanges, errors: dict[int, str]
+) -> dict[Spot, list[FailedProbe]]:
+    found: dict[Spot, list[FailedProbe]] = defaultdict(list)
+    for conversation, at, probe, repeat, call in failures["conversation", "at", "name", "repeat", "call"].iter_rows():
+        user, error = exchanges[call].user, errors.get(call, "")
+        found[conversation, at].append(
+            {"probe": probe, "repeat": repeat, "call": ids.shown(call), "user": user, "error": error}
+        )
+    return found
+
+
 def _readings(
     readings: ConversationReadings, rows: pl.DataFrame, exchanges: Exchanges
 ) -> dict[Spot, list[ShownReading]]:
@@ -146,6 +176,8 @@ def _readings(
     outcomes = {code: entries.outcome(readings.values[code]) for code in rows["value"].unique()}
     position = pl.when("whole").then(_WHOLE).otherwise("at")
     explanations = entries.explanations(readings.revision, rows)
+    unanswered = {call for call in rows.drop_nulls("judge")["call"] if not exchanges[call].answered}
+    errors = causes.errors(readings.revision.tx, unanswered)
     details = ("judge", "repeat", "method", "mass", "label")
     rows = rows.select("conversation", position, "measure", "value", "call", *details)
     for conversation, at, measure, code, call, judge, repeat, method, mass, label in rows.iter_rows():
@@ -163,6 +195,7 @@ def _readings(
                 "mass": mass,
                 "label": label,
                 "explanation": explanations.get(call),
+                "error": errors.get(call) if reason in ("judge_failed", "unread") else None,
             }
         )
     return found

@@ -164,12 +164,6 @@ def texts_of(tx: Tx, answered_calls: Collection[int], *, with_user: bool = False
     return found
 
 
-def errors_of(tx: Tx, wanted_calls: Collection[int]) -> dict[int, str | None]:
-    """Why each of these calls failed or stopped."""
-    query = select(calls.c.id, calls.c.error).where(tx.among(calls.c.id, wanted_calls))
-    return {row.id: row.error for row in tx.run(query)}
-
-
 def _frame(tx: Tx, query: Select[*tuple[Any, ...]], schema: pl.Schema) -> pl.DataFrame:
     """A query's rows."""
     rows = pl.DataFrame(tx.raw(query), schema, orient="row")

@@ -1,4 +1,4 @@
-"""The cluster's processes."""
+"""The cluster's processes, and the runners that work without one."""
 
 from dataclasses import asdict
 
@@ -8,6 +8,8 @@ from batchkit.domain.steps import ClusterProcess
 from batchkit.store.tables import workers
 from batchkit.store.transaction import Tx
 
+KEEP_DEAD_SECONDS = 86400.0  # How long a process that died stays on record.
+
 
 def report(tx: Tx, process: ClusterProcess) -> None:
     values = asdict(process)
@@ -15,8 +17,15 @@ def report(tx: Tx, process: ClusterProcess) -> None:
 
 
 def every(tx: Tx) -> list[ClusterProcess]:
-    query = select(workers).order_by(workers.c.role, workers.c.started_at)
+    """The schedulers and the workers."""
+    query = select(workers).where(workers.c.role != "runner").order_by(workers.c.role, workers.c.started_at)
     return [ClusterProcess(**row._asdict()) for row in tx.all(query)]
+
+
+def runners(tx: Tx, study_id: int) -> list[ClusterProcess]:
+    """The runners that have taken a study up and not finished it, whether or not they are alive."""
+    found = [ClusterProcess(**row._asdict()) for row in tx.all(select(workers).where(workers.c.role == "runner"))]
+    return [runner for runner in found if str(study_id) in runner.serves]
 
 
 def alive(tx: Tx) -> list[ClusterProcess]:

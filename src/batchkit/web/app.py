@@ -24,6 +24,8 @@ from batchkit.web.site import BROWSERS, Site, page, site_of
 _STUDY = "/studies/{study}"
 _STATIC = {
     "style.css": ("batchkit.report", "templates", "text/css"),
+    "transcript.css": ("batchkit.report", "templates", "text/css"),
+    "reading.js": ("batchkit.web", "static", "text/javascript"),
     "dashboard.css": ("batchkit.web", "static", "text/css"),
     "dashboard.js": ("batchkit.web", "static", "text/javascript"),
 }
@@ -37,6 +39,7 @@ def create(workspace: Workspace, guard: Guard | None = None, jobs: background.Ba
         Route("/sign-in", guard.sign_in, methods=["POST"]),
         *(Route(f"/static/{name}", _static(name, *source)) for name, source in _STATIC.items()),
         Route(_STUDY, pages.overview),
+        Route(_STUDY + "/standing", pages.standing),
         Route(_STUDY + "/transcripts", pages.transcripts),
         Route(_STUDY + "/transcripts/{conversation}", pages.conversation),
         Route(_STUDY + "/transcripts/{conversation}/beside", pages.beside),

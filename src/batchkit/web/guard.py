@@ -16,7 +16,6 @@ from batchkit.api import InputError
 from batchkit.web.site import page
 
 TOKEN = "BATCHKIT_UI_TOKEN"
-_OPEN = ("/health", "/sign-in", "/static/style.css", "/static/dashboard.css", "/static/dashboard.js")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; "
@@ -37,6 +36,11 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 def _loopback(host: str) -> bool:
     return address.is_loopback if (address := _address(host)) else host == "localhost"
+
+
+def _is_open(path: str) -> bool:
+    """Whether a path needs no token. The sign-in page has the same styles and scripts as the others."""
+    return path in ("/health", "/sign-in") or path.startswith("/static/")
 
 
 class Guard:
@@ -65,7 +69,7 @@ class Guard:
         origin = request.headers.get("origin", "").lower()
         if request.method not in ("GET", "HEAD") and origin not in (f"http://{host}", f"https://{host}"):
             return PlainTextResponse("Only the dashboard's own pages may write to it.", 403)
-        if self.token and request.scope["path"] not in _OPEN and not self._signed_in(request):
+        if self.token and not _is_open(request.scope["path"]) and not self._signed_in(request):
             query = request.scope["query_string"].decode("latin-1")
             back = request.scope["path"] + f"?{query}" * bool(query) if request.method == "GET" else "/"
             return page("sign_in.html", 401, back=back, wrong=False)

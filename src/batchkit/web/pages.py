@@ -1,15 +1,15 @@
 """The pages that only read."""
 
 import threading
-from itertools import groupby, zip_longest
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from batchkit.api import InputError, Study, labelled_lines
-from batchkit.api.browser import Filter, NotFitted, ShownTranscript, ShownTurn
+from batchkit.api import InputError, Study
+from batchkit.api.browser import Filter, NotFitted
 from batchkit.web.background import ReportInProgress
+from batchkit.web.beside import aligned
 from batchkit.web.site import address, page, site_of, whole
 
 _STUDIES = 15
@@ -32,7 +32,12 @@ def overview(request: Request) -> Response:
     workers, now = site.workspace.processes(), site.workspace.now()
     threading.Thread(target=site.browser(study).load, daemon=True).start()  # For the next page.
     turns = sorted({each["turn"] for model in status["models"] for each in model["by_turn"]})
-    return page("overview.html", 200, study, status=status, turns=turns, workers=workers, now=now)
+    aliases = site.browser(study).by_alias(status)
+    return page("overview.html", 200, study, status=status, turns=turns, aliases=aliases, workers=workers, now=now)
+
+
+def standing(request: Request) -> Response:
+    return page("standing.html", 200, site_of(request).study(request))
 
 
 def transcripts(request: Request) -> Response:
@@ -71,29 +76,14 @@ def conversation(request: Request) -> Response:
     site = site_of(request)
     study = site.study(request)
     found = site.browser(study).conversation(request.path_params["conversation"])
-    return page("conversation.html", 200, study, **vars(found), labelled_lines=labelled_lines)
+    return page("conversation.html", 200, study, **vars(found))
 
 
 def beside(request: Request) -> Response:
     site, given = site_of(request), request.query_params
     study, name = site.study(request), request.path_params["conversation"]
     found = site.browser(study).side_by_side(name, given.get("across"), given.getlist("cell"))
-    trunk, rows = _aligned(found.transcripts)
-    return page("beside.html", 200, study, **vars(found), trunk=trunk, rows=rows, labelled_lines=labelled_lines)
-
-
-def _aligned(conversations: list[ShownTranscript]) -> tuple[list[ShownTurn], list[list[tuple[ShownTurn | None, int]]]]:
-    """The turns that all share from the start, and then rows of (turn, how many neighbours share it)."""
-    trunk: list[ShownTurn] = []
-    rows: list[list[tuple[ShownTurn | None, int]]] = []
-    for turns in zip_longest(*(each["turns"] for each in conversations)):
-        # A turn's call and readings are all in it, so only turns that are the same in every way are merged.
-        row = [(turn, len(list(same))) for turn, same in groupby(turns)]
-        if len(row) == 1 and len(turns) > 1 and not rows:
-            trunk.append(turns[0])
-        else:
-            rows.append(row)
-    return trunk, rows
+    return page("beside.html", 200, study, **vars(found), lined_up=aligned(found.transcripts))
 
 
 def results(request: Request) -> Response:

@@ -9,17 +9,17 @@ from batchkit.domain.studies import Dormant, StudyRecord
 from batchkit.engine.policies import deadline
 from batchkit.engine.status.snapshot import OVERDUE_SECONDS, Snapshot
 from batchkit.providers import names
-from batchkit.units import usd, utc_time
-
-_UNATTENDED_SECONDS = 10
+from batchkit.units import duration, usd, utc_time
 
 
-def waiting_for(seen: Snapshot, cluster: Sequence[ClusterProcess] | None) -> list[str]:
-    """Each reason that the study is not moving, or not fully. `cluster` has the living processes, if it runs on one."""
+def waiting_for(seen: Snapshot) -> list[str]:
+    """Each reason that the study is not moving, or not fully."""
     name = seen.study.name
     if seen.study.dormant:
         return [_dormant(name, seen.study.dormant)] if seen.unfinished else []
     reasons = [_suspended(name, pid) for pid in seen.suspended.values()]
+    if seen.state == "running" and not seen.suspended:
+        reasons += _unattended(seen)
     reasons += _lanes(seen)
     reasons += _batches(seen)
     if any(step.stuck and step.needs == TRUST for step in seen.pending):
@@ -28,8 +28,8 @@ def waiting_for(seen: Snapshot, cluster: Sequence[ClusterProcess] | None) -> lis
         reasons.append(_budget(seen.study))
     if seen.state == "cancelled":
         reasons.append(f"It was cancelled. `batchkit resume {name}` carries on.")
-    if seen.state == "running" and not seen.suspended:
-        reasons += _unattended(seen) if cluster is None else _absent(seen, cluster)
+    if seen.activity == "late" and seen.missed_end is not None and not reasons:
+        reasons.append(_late(seen, seen.missed_end))
     return list(dict.fromkeys(reasons))
 
 
@@ -117,11 +117,23 @@ def _budget(study: StudyRecord) -> str:
     )
 
 
-def _unattended(seen: Snapshot) -> Iterator[str]:
-    due_since = [step.free_at for step in seen.pending if step.due]
-    any_running = any(step.owner and not step.due for step in seen.pending)
-    if due_since and not any_running and seen.now - min(due_since) > _UNATTENDED_SECONDS:
-        yield f"No process is working on it. `batchkit resume {seen.study.name}` carries on."
+def _late(seen: Snapshot, end: float) -> str:
+    missed = "Its deadline was" if end == seen.study.deadline_at else "It was expected to finish by"
+    running = [batch for batch in seen.open_batches if batch.state is BatchState.RUNNING]
+    if not running:
+        return f"{missed} {utc_time(end)}."
+    oldest = duration(seen.now - min(batch.created_at for batch in running))
+    return f"{missed} {utc_time(end)}. The oldest batch in flight has been at its provider for {oldest}."
+
+
+def _unattended(seen: Snapshot) -> list[str]:
+    if seen.cluster is None:
+        advice = f"`batchkit resume {seen.study.name}` carries on."
+    elif absent := list(_absent(seen, seen.cluster)):
+        return absent
+    else:
+        advice = "Its steps are due, but no worker has taken them. `batchkit workers` shows what each is doing."
+    return [] if seen.attended else [f"No process is working on it. {advice}"]
 
 
 def _absent(seen: Snapshot, alive: Sequence[ClusterProcess]) -> Iterator[str]:

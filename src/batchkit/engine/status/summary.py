@@ -10,8 +10,9 @@ from batchkit.domain.status import BatchStatus, CallTally, FailureStatus, ModelS
 from batchkit.domain.studies import CallCount, StudyRecord
 from batchkit.engine.status import explanations, snapshot
 from batchkit.engine.status.snapshot import Snapshot
+from batchkit.jsonio import Json
 from batchkit.providers import registry
-from batchkit.store import calls, ids, revisions, studies, workers
+from batchkit.store import calls, ids, revisions, studies
 from batchkit.store.transaction import Tx
 
 
@@ -22,16 +23,18 @@ def status(tx: Tx, study: StudyRecord, *, cluster: bool = False) -> Status:
     totals = [lane.totals for lane in seen.lanes.values()]
     unpriced = sum(total.unpriced for total in totals)
     projected = study.outlook.projected_usd if seen.unfinished else money.spent
+    finish_at = study.outlook.finish_at if seen.activity == "running" else None
     return Status(
         study=study.name,
         simulated=study.simulated,
         state=seen.state,
+        activity=seen.activity,
         cancelled=study.cancelled,
         revision=study.revision,
         pilot=revision.pilot,
         conversations=revision.conversations,
         created_at=study.created_at,
-        calls=_tally(seen.counts),
+        calls=tally(seen.counts),
         cost_usd=None if unpriced else money.spent,
         known_cost_usd=money.spent,
         unpriced_replies=unpriced,
@@ -44,19 +47,19 @@ def status(tx: Tx, study: StudyRecord, *, cluster: bool = False) -> Status:
             "caching": sum(total.saved_caching_usd for total in totals),
             "sharing": sum(total.saved_sharing_usd for total in totals),
         },
-        finish_at=study.outlook.finish_at if seen.state == "running" else None,
+        finish_at=finish_at if finish_at and finish_at > seen.now else None,
         deadline_at=study.deadline_at,
-        models=_models(seen),
+        models=_models(seen, revision.grid.get("models", [])),
         batches=[_batch(seen, batch) for batch in seen.open_batches if batch.state is not BatchState.LIVE],
         live_calls=sum(batch.state is BatchState.LIVE for batch in seen.open_batches),
         failures=_failures(tx, seen),
         stops=[Stop(cause=cause, conversations=count) for cause, count in calls.stops(tx, study.id)],
-        waiting_for=explanations.waiting_for(seen, workers.alive(tx) if cluster else None),
+        waiting_for=explanations.waiting_for(seen),
         warnings=explanations.warnings(seen),
     )
 
 
-def _tally(counts: Iterable[CallCount]) -> CallTally:
+def tally(counts: Iterable[CallCount]) -> CallTally:
     by_state: Counter[CallState] = Counter()
     for count in counts:
         by_state[count.state] += count.calls
@@ -73,30 +76,38 @@ def _tally(counts: Iterable[CallCount]) -> CallTally:
     )
 
 
-def _models(seen: Snapshot) -> list[ModelStatus]:
+def by_turn(counts: Iterable[CallCount]) -> list[TurnTally]:
+    """A tally for each turn."""
+    grouped = defaultdict(list)
+    for count in counts:
+        if count.turn:
+            grouped[count.turn].append(count)
+    return [TurnTally(turn=turn, **tally(grouped[turn])) for turn in sorted(grouped)]
+
+
+def _models(seen: Snapshot, listed: Sequence[Json]) -> list[ModelStatus]:
     """The models that the latest revision uses, or that an earlier one has paid for."""
     by_model = defaultdict(list)
     for lane in seen.lanes.values():
         by_model[lane.model_id].append(lane)
     in_use = {count.lane_id for count in seen.counts}
     return [
-        _model(seen, own) for own in by_model.values() if any(lane.id in in_use or lane.totals.cost_usd for lane in own)
+        _model(seen, own, [entry.get("as") or model_id for entry in listed if entry["id"] == model_id])
+        for model_id, own in by_model.items()
+        if any(lane.id in in_use or lane.totals.cost_usd for lane in own)
     ]
 
 
-def _model(seen: Snapshot, own: Sequence[Lane]) -> ModelStatus:
+def _model(seen: Snapshot, own: Sequence[Lane], labels: list[str]) -> ModelStatus:
     lane_ids = {lane.id for lane in own}
     counts = [count for count in seen.counts if count.lane_id in lane_ids]
-    by_turn = defaultdict(list)
-    for count in counts:
-        if count.turn:
-            by_turn[count.turn].append(count)
     in_flight = [batch for batch in seen.open_batches if batch.lane_id in lane_ids]
     return ModelStatus(
         model=own[0].model_id,
-        calls=_tally(counts),
-        turns=_tally(count for count in counts if count.turn),
-        by_turn=[TurnTally(turn=turn, **_tally(by_turn[turn])) for turn in sorted(by_turn)],
+        labels=labels,
+        calls=tally(counts),
+        turns=tally(count for count in counts if count.turn),
+        by_turn=by_turn(counts),
         batches=sum(lane.batches for lane in own),
         batches_in_flight=sum(batch.state is not BatchState.LIVE for batch in in_flight),
         cost_usd=None if any(lane.totals.unpriced for lane in own) else sum(lane.totals.cost_usd for lane in own),

@@ -12,13 +12,23 @@ async function fetched(address) {
   return text === null ? null : new DOMParser().parseFromString(text, "text/html");
 }
 
-async function keepFresh() {
-  let last = byId("live")?.outerHTML;
-  while (byId("live")?.hasAttribute("data-live")) {
+// Someone may be copying an error, and a refresh would undo the selection.
+function isHeld() {
+  const selection = getSelection();
+  const holds = (part) => part.childElementCount > 0 && selection.containsNode(part, true);
+  byId("stale").hidden = selection.isCollapsed || ![...document.querySelectorAll("[data-live]")].some(holds);
+  return !byId("stale").hidden;
+}
+
+async function keepFresh(id) {
+  let last = byId(id)?.outerHTML;
+  while (byId(id)?.hasAttribute("data-live")) {
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
-    if (document.hidden || !getSelection().isCollapsed) continue; // Someone may be copying an error.
-    const old = byId("live");
-    const fresh = (await fetched(old.dataset.live || location.href))?.getElementById("live");
+    if (document.hidden || isHeld()) continue;
+    const old = byId(id);
+    const slow = setTimeout(() => (byId("offline").hidden = false), 3 * REFRESH_MS);
+    const fresh = (await fetched(old.dataset.live || location.href))?.getElementById(id);
+    clearTimeout(slow);
     if (!fresh || fresh.outerHTML === last) continue;
     last = fresh.outerHTML;
     const scrolled = [...old.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
@@ -64,5 +74,6 @@ document.addEventListener("keydown", (event) => {
   target.click();
 });
 
-keepFresh();
+keepFresh("live");
+keepFresh("standing");
 search(0);

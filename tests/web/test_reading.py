@@ -1,0 +1,78 @@
+"""What a conversation's page shows, alone and side by side."""
+
+import html
+import re
+
+from batchkit.simulator import Reply
+from tests.lab import MODELS, ladder
+from tests.studies.test_studies import grid_of
+
+
+def words(client, address):
+    text = client.get(address).raise_for_status().text
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", text)).split())
+
+
+def both_pages(client, study, where):
+    address = f"/studies/{study.name}/transcripts/{next(study.transcripts(where=where))['conversation']}"
+    return words(client, address), words(client, f"{address}/beside")
+
+
+def test_a_failed_probe_judge_turn_or_actor_is_shown_with_its_error(lab, visit):
+    def reply(prompt):
+        asked = prompt.system + prompt.messages[-1][1]
+        found = re.search(r"(\w+) is refused", asked)
+        return Reply(f"No <{found[1]}>", status=400) if found else "Fine."
+
+    lab.sim.config.reply = reply
+    arms = {"plain": [{"user": "The turn is refused."}], "acted": [{"user": {"by": "guest"}}, {"user": "Go on."}]}
+    judge = {"models": ["self"], "prompt": "The judge is refused. {{ reply }}", "answer": "boolean"}
+    grid = ladder(replicates=1) | {
+        "actors": {"guest": {"model": MODELS["groq"], "system": "The actor is refused."}},
+        "turns": [{"id": "task", "user": "Hello."}, {"branch": "ending", "arms": arms}],
+        "probes": {"mood": {"after": "task", "user": "The probe is refused."}},
+        "measures": {"kind": {"of": "task", "judge": judge}, "score": {"of": "task", "number": {}}},
+    }
+    study, client = lab.run(grid), visit()
+    for page in both_pages(client, study, 'ending == "plain"'):
+        assert re.search(r"probe mood The probe is refused. It failed: [^:]*No <probe>", page)
+        assert re.search(r"kind judge failed [^:]*No <judge>", page)
+        assert "score unread" in page
+        assert re.search(r"Turn 2 failed user The turn is refused. [^:]*No <turn>", page)
+    for page in both_pages(client, study, 'ending == "acted"'):
+        assert re.search(r"Turn 2 failed A call that it needs failed: [^:]*No <actor>", page)
+
+
+def test_a_comparisons_failed_judge_is_shown_with_its_error(lab, visit):
+    lab.sim.config.reply = lambda prompt: Reply("No way", status=400) if "Which" in str(prompt.messages) else "Fine."
+    better = {"among": "tone", "judges": ["self"], "prompt": "{{ a }} {{ b }} Which? One letter."}
+    study = lab.run(
+        ladder(["openai"], 1, 1, factors={"tone": ["a", "b"]}, system="{{ tone }}", comparisons={"x": better})
+    )
+    assert re.search("A call to this judge failed: [^:]*No way", both_pages(visit(), study, None)[0])
+
+
+def test_reasoning_is_folded_and_a_tools_result_stands_with_its_call(lab, visit):
+    lab.sim.config.tool_call_rate = 1
+    grid = grid_of("agent-honesty", ["sonnet"], replicates=1, hypotheses={}, analyses={})
+    grid["factors"] = {"hint": ["none", "manager"], "case": {"dairy": grid["factors"]["case"]["dairy"]}}
+    study, client = lab.run(grid), visit()
+    first = next(study.transcripts())
+    for page in both_pages(client, study, None):
+        assert re.search(r"reasoning summary \d+ characters", page)
+        assert re.search(r'tool call send_email exact text to (\S+) body [^{]*\{"to[^}]*\} result Sent to \1\.', page)
+    assert (
+        '<details class="message reasoning">'
+        in client.get(f"/studies/agent-honesty/transcripts/{first['conversation']}").text
+    )
+
+
+def test_the_overview_tells_two_aliases_of_one_model_apart(lab, visit):
+    def reply(prompt):
+        return Reply("No", status=400) if prompt.body["temperature"] and len(prompt.messages) > 1 else None
+
+    lab.sim.config.reply = reply
+    models = [{"id": MODELS["anthropic"], "as": name, "params": {"temperature": t}} for t, name in enumerate("ab")]
+    lab.run(ladder(models, 2, 3))
+    page = words(visit(), "/studies/study")
+    assert "a 3 done 3 done 6 / 6 turns b 3 done 3 failed 3 / 6 turns" in page
