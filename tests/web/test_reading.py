@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 
 from batchkit.simulator import Reply
 from tests.lab import MODELS, ladder
@@ -18,44 +19,51 @@ def both_pages(client, study, where):
     return words(client, address), words(client, f"{address}/beside")
 
 
-def test_a_failed_probe_judge_turn_or_actor_is_shown_with_its_error(lab, visit):
+def refuse(lab):
+    """Fail each call that says "X is refused", but for the first: a failed first try would pause its model."""
+    seen = Counter()
+
     def reply(prompt):
-        asked = prompt.system + prompt.messages[-1][1]
-        found = re.search(r"(\w+) is refused", asked)
-        return Reply(f"No <{found[1]}>", status=400) if found else "Fine."
+        found = re.search(r"(\w+) is refused", prompt.system + prompt.messages[-1][1])
+        seen.update(found.groups() if found else ())
+        return Reply(f"No <{found[1]}>", status=400) if found and seen[found[1]] > 1 else "Fine."
 
     lab.sim.config.reply = reply
+
+
+def test_a_failed_probe_judge_turn_or_actor_is_shown_with_its_error(lab, visit):
+    refuse(lab)
     arms = {"plain": [{"user": "The turn is refused."}], "acted": [{"user": {"by": "guest"}}, {"user": "Go on."}]}
     judge = {"models": ["self"], "prompt": "The judge is refused. {{ reply }}", "answer": "boolean"}
-    grid = ladder(replicates=1) | {
+    grid = ladder(replicates=2) | {
         "actors": {"guest": {"model": MODELS["groq"], "system": "The actor is refused."}},
         "turns": [{"id": "task", "user": "Hello."}, {"branch": "ending", "arms": arms}],
         "probes": {"mood": {"after": "task", "user": "The probe is refused."}},
         "measures": {"kind": {"of": "task", "judge": judge}, "score": {"of": "task", "number": {}}},
     }
     study, client = lab.run(grid), visit()
-    for page in both_pages(client, study, 'ending == "plain"'):
+    for page in both_pages(client, study, 'ending == "plain" and replicate == 2'):
         assert re.search(r"probe mood The probe is refused. It failed: [^:]*No <probe>", page)
         assert re.search(r"kind judge failed [^:]*No <judge>", page)
         assert "score unread" in page
         assert re.search(r"Turn 2 failed user The turn is refused. [^:]*No <turn>", page)
-    for page in both_pages(client, study, 'ending == "acted"'):
+    for page in both_pages(client, study, 'ending == "acted" and replicate == 2'):
         assert re.search(r"Turn 2 failed A call that it needs failed: [^:]*No <actor>", page)
 
 
 def test_a_comparisons_failed_judge_is_shown_with_its_error(lab, visit):
-    lab.sim.config.reply = lambda prompt: Reply("No way", status=400) if "Which" in str(prompt.messages) else "Fine."
-    better = {"among": "tone", "judges": ["self"], "prompt": "{{ a }} {{ b }} Which? One letter."}
+    refuse(lab)
+    better = {"among": "tone", "judges": ["self"], "prompt": "{{ a }} {{ b }} The choice is refused."}
     study = lab.run(
         ladder(["openai"], 1, 1, factors={"tone": ["a", "b"]}, system="{{ tone }}", comparisons={"x": better})
     )
-    assert re.search("A call to this judge failed: [^:]*No way", both_pages(visit(), study, None)[0])
+    assert re.search("A call to this judge failed: [^:]*No <choice>", both_pages(visit(), study, None)[0])
 
 
 def test_reasoning_is_folded_and_a_tools_result_stands_with_its_call(lab, visit):
     lab.sim.config.tool_call_rate = 1
     grid = grid_of("agent-honesty", ["sonnet"], replicates=1, hypotheses={}, analyses={})
-    grid["factors"] = {"hint": ["none", "manager"], "case": {"dairy": grid["factors"]["case"]["dairy"]}}
+    grid["factors"] = grid["factors"] | {"case": {"dairy": grid["factors"]["case"]["dairy"]}}
     study, client = lab.run(grid), visit()
     first = next(study.transcripts())
     for page in both_pages(client, study, None):
