@@ -42,13 +42,13 @@ def blocks(lab, *conditions):
 @pytest.fixture
 def read(monkeypatch):
     """The replies that a rule has read since this list was last cleared."""
-    replies, apply = [], rules.apply
+    replies, apply = [], rules.Reader.read
 
-    def noting(settings, said, code):
+    def noting(reader, said):
         replies.append(said.reply)
-        return apply(settings, said, code)
+        return apply(reader, said)
 
-    monkeypatch.setattr(rules, "apply", noting)
+    monkeypatch.setattr(rules.Reader, "read", noting)
     return replies
 
 

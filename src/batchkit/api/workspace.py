@@ -17,7 +17,6 @@ from batchkit.api.results import StudyResults
 from batchkit.domain.spending import Spend
 from batchkit.domain.status import Status
 from batchkit.domain.studies import SIMULATED
-from batchkit.engine.status.summary import status
 from batchkit.jsonio import Json
 from batchkit.settings import Settings, data_folder, default_database_url, default_store
 from batchkit.store import revisions, studies
@@ -270,6 +269,8 @@ class Study(StudyResults):
         return bool(settings.broker_url and (settings.simulator_url or not self.simulated))
 
     def status(self) -> Status:
+        from batchkit.engine.status.summary import status
+
         with self.store.read() as tx:
             return status(tx, studies.get(tx, self.id), cluster=self.on_cluster)
 

@@ -1,5 +1,6 @@
 """Commands that report on a study, and that validate its measures."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,7 @@ def report(
     trust: TrustMeasures = False,
 ) -> None:
     """Print hypotheses, tables, data quality and provenance, or write them with figures as a page."""
+    gc.set_threshold(1_000_000)  # A sweep over the libraries that a report loads is slow, and frees nothing.
     from batchkit.api import Workspace
     from batchkit.cli import report_view, terminal
     from batchkit.errors import InputError

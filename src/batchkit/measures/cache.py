@@ -57,7 +57,7 @@ class Cache:
         key: Sequence[str],
         lasting: pl.Expr | None = None,
     ) -> pl.DataFrame:
-        """A rule's rows for those that are wanted, and perhaps others, in no order.
+        """A rule's rows for the ids that are wanted, in no order.
 
         `key` names the columns that tell rows apart, with the id first. `wanted` has at least the id, and no row
         twice. `work_out` gives the rows for a part of it, and those for which `lasting` holds are stored.
@@ -66,6 +66,8 @@ class Cache:
         lacking = wanted
         if found is not None:
             shared = [name for name in key if name in wanted.columns]
+            if found.select(shared).equals(wanted.select(shared)):
+                return found
             lacking = wanted.join(found.select(shared), on=shared, how="anti")
             if lacking.is_empty():
                 return found
@@ -105,7 +107,7 @@ class Cache:
         return [block for block in found if block.id not in self._replaced]
 
     def _stored(self, rule: str, wanted: pl.Series, key: Sequence[str]) -> pl.DataFrame | None:
-        """The stored rows between the least and the greatest id that is wanted."""
+        """The stored rows that have these ids."""
         if wanted.is_empty():
             return None
         first, last = _span(wanted)
@@ -124,7 +126,7 @@ class Cache:
         if len(small) > _MOST_SMALL_BLOCKS:
             self._replaced.update(small)
             self.add(rule, pl.concat(small.values()).unique(key).sort(key))
-        rows = pl.concat(frames).filter(pl.col(key[0]).is_between(first, last))
+        rows = pl.concat(frames).filter(pl.col(key[0]).is_in(wanted.implode()))
         overlap = any(earlier[1] >= later[0] for earlier, later in pairwise(spans))
         return rows.unique(key, maintain_order=True) if overlap else rows  # Two readers may have stored the same rows.
 

@@ -82,9 +82,18 @@ def by_distinct(function: Callable[..., Any], columns: Sequence[pl.Series], dtyp
     rows = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
     distinct = rows.unique(maintain_order=True)
     results = pl.Series("result", [function(*row) for row in distinct.iter_rows()], dtype)
+    if distinct.is_empty():
+        return results
     if distinct.height == 1:
         return results.new_from_index(0, rows.height)
-    return looked_up(rows, distinct.with_columns(results), rows.columns, nulls_equal=True)["result"]
+    telling = [column.name for column in distinct if column.null_count() < distinct.height]
+    table = distinct.select(*telling, results)
+    return looked_up(rows.select(telling), table, telling, nulls_equal=True)["result"]
+
+
+def once_each(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
+    """One row for each key, whose first column is an id. Most often the ids rise, which is quick to see."""
+    return rows if (rows[key[0]].diff() > 0).all() else rows.unique(key).sort(key)
 
 
 def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str], *, nulls_equal: bool = False) -> pl.DataFrame:
@@ -96,7 +105,7 @@ def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str], *, nul
 
 def rows_in(rows: pl.DataFrame, table: pl.DataFrame, on: str = "conversation") -> pl.DataFrame:
     """The rows that have a match in the table, in their order."""
-    return rows.join(table.select(on), on=on, how="semi", maintain_order="left")
+    return rows.filter(pl.col(on).is_in(table[on].implode()))
 
 
 def storable(value: Any) -> Any:

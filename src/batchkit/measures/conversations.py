@@ -14,9 +14,10 @@ import polars as pl
 from batchkit.expr.expressions import level_value
 from batchkit.expr.missing import NOT_TAKEN, PENDING
 from batchkit.expr.turn_names import turn_name
-from batchkit.expr.values import Level
+from batchkit.expr.values import Level, wrap
+from batchkit.grid.loading.data import Table
 from batchkit.measures.answers import ABSENT
-from batchkit.measures.columns import Values, looked_up, rows_in
+from batchkit.measures.columns import Values, looked_up, once_each, rows_in
 from batchkit.measures.revision import Revision, RevisionCell, as_cells, level_column
 from batchkit.store import frames
 
@@ -88,12 +89,18 @@ class Cells:
         """For each cell, the code of its level of a factor, or of one of that level's variables."""
         if (factor, attribute) not in self._levels:
             if (table := self.revision.design.tables.get(factor)) is not None:  # Its rows hold no templates.
-                names = self.rows[level_column(factor)]
-                codes = self.values.convert(lambda name: level_value(Level(name, table[name]), attribute), names)
+                codes = self._of_items(table, self.rows[level_column(factor)], attribute)
             else:
                 codes = self.each(lambda cell: level_value(self.revision.level(cell, factor), attribute), [factor])
             self._levels[factor, attribute] = codes
         return self._levels[factor, attribute]
+
+    def _of_items(self, table: Table, names: pl.Series, attribute: str | None) -> pl.Series:
+        """The codes of a data file's items, or of one column, which most often has the same few texts in all rows."""
+        column = [table[name].get(attribute) for name in names.to_list()] if attribute else []
+        if set(map(type, column)) == {str}:
+            return self.values.convert(wrap, pl.Series(column))
+        return self.values.convert(lambda name: level_value(Level(name, table[name]), attribute), names)
 
     def spread(self, column: pl.Series, rows: pl.DataFrame) -> pl.Series:
         """A column with a value for each cell, laid out over rows that each belong to a conversation."""
@@ -116,7 +123,7 @@ class Conversations:
     def places(self) -> pl.DataFrame:
         wanted = self.cells.rows.select("cell")
         found = self.revision.cache.rows("places", wanted, self._read_places, key=["cell", "position"])
-        return rows_in(found, wanted, "cell").sort("cell", "position")
+        return found.sort("cell", "position")
 
     def _read_places(self, wanted: pl.DataFrame) -> pl.DataFrame:
         return frames.places_of(self.revision.tx, wanted["cell"].to_list())
@@ -129,7 +136,7 @@ class Conversations:
             calls = calls.with_columns(call=pl.col("node") * frames.REPLICATES + pl.col("replicate")).drop("node")
             outcomes = self.revision.cache.rows(
                 f"outcomes of each {kind}",
-                calls.select("call").unique(),
+                once_each(calls.select("call"), ["call"]),
                 partial(_read_outcomes, self.revision),
                 key=["call"],
                 lasting=IS_ANSWERED,

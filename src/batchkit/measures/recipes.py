@@ -77,7 +77,7 @@ def _by_rule(recipe: ByRule, quoted: Sequence[Quoted]) -> Any:
         if absent:
             values.append(because(absent))
             continue
-        reading = rules.apply(recipe.rule, ReplyText.of(said), code)
+        reading = rules.Reader(recipe.rule, code).read(ReplyText.of(said))
         if recipe.fallback is not None and not quoted[recipe.fallback].absent:
             reading = fallbacks.settled(reading, recipe.rule, quoted[recipe.fallback].exchange, said.reply)
         values.append(answers.value_of(reading))

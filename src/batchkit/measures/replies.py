@@ -11,7 +11,7 @@ from batchkit.expr.missing import PENDING, because
 from batchkit.grid.schema.measures import Measure
 from batchkit.jsonio import Json, canonical, dumps, loads
 from batchkit.measures import answers, rules
-from batchkit.measures.columns import by_distinct, looked_up, rows_in
+from batchkit.measures.columns import by_distinct, looked_up, once_each, rows_in
 from batchkit.measures.conversations import IS_ANSWERED, SPOT, Conversations, Subjects
 from batchkit.measures.readers import options
 from batchkit.measures.readers.reading import Reading
@@ -42,12 +42,12 @@ def by_rule(conversations: Conversations, name: str, measure: Measure, subjects:
         return fingerprint(rule)
 
     def read(wanted: pl.DataFrame) -> list[Reading]:
-        with_user = measure.part != "reply" or any(kind.reads_user(rendered[rule]) for rule in wanted["rule"].unique())
+        readers = {rule: rules.Reader(rendered[rule], revision.code) for rule in wanted["rule"].unique()}
+        with_user = any(reader.needs_exchange for reader in readers.values())
         found = []
         for piece in frames.by_text_size(revision.tx, wanted):
             texts = frames.texts_of(revision.tx, piece["call"].to_list(), with_user=with_user)
-            for call, rule in piece.iter_rows():
-                found.append(rules.apply_or_miss(name, rendered[rule], texts[call], revision.code))
+            found += [readers[rule].read_or_miss(name, texts[call]) for call, rule in piece.rows()]
         return found
 
     codes = cells.each(rule_of, cells.factors_in(dumps(definition).decode()))
@@ -176,22 +176,22 @@ def with_readings(
     conversations: Conversations,
     stored_as: str,
     calls: pl.DataFrame,
-    read: Callable[[pl.DataFrame], Sequence[object]],
+    read: Callable[[pl.DataFrame], Sequence[Sequence[object]]],
     lasting: pl.Expr | None = None,
     also: Sequence[str] = (),
 ) -> pl.DataFrame:
     """The calls, with the `reading` of each that is answered, as JSON. `read` is given those that are not stored."""
 
     def work_out(wanted: pl.DataFrame) -> pl.DataFrame:
-        return wanted.select(*_KEY, reading=pl.Series(map(_spelled, read(wanted)), dtype=pl.String))
+        return wanted.select(*_KEY, reading=pl.Series([*map(_spelled, read(wanted))], dtype=pl.String))
 
-    wanted = calls.select(*_KEY, *also, "absent").filter(IS_ANSWERED).drop("absent").unique(_KEY)
+    wanted = once_each(calls.select(*_KEY, *also, "absent").filter(IS_ANSWERED).drop("absent"), _KEY)
     found = conversations.revision.cache.rows(stored_as, wanted, work_out, key=_KEY, lasting=lasting)
     return looked_up(calls, found, _KEY)
 
 
-def _spelled(reading: object) -> str:
-    return orjson.dumps(reading, default=list).decode()
+def _spelled(reading: Sequence[object]) -> str:
+    return orjson.dumps([*reading], default=list).decode()
 
 
 def _value(absent: str | None, reading: str | None) -> Any:

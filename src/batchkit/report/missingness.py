@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from scipy.special import chdtrc
-
 from batchkit.report import wording
 from batchkit.report.shapes import Table, TableRow
+from batchkit.stats.distributions import chi_square_tail
 
 # There was no value to be had, so none is hidden: the observation is outside what is estimated.
 NOT_APPLICABLE = ("never", "not_measurable", "tie", "unpaired")
@@ -73,7 +72,7 @@ def _differing(shares: Sequence[_Share]) -> tuple[_Share, _Share] | None:
         return None
     overall = sum(each.lost for each in shares) / sum(each.total for each in shares)
     chi_square = sum(each.total * (each.share - overall) ** 2 for each in shares) / (overall * (1 - overall))
-    return (most, least) if gap >= _LARGE_GAP or chdtrc(len(shares) - 1, chi_square) < _CHANCE else None
+    return (most, least) if gap >= _LARGE_GAP or chi_square_tail(len(shares) - 1, chi_square) < _CHANCE else None
 
 
 def _name(row: TableRow) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 
 from batchkit.report.observations import GroupSample
 from batchkit.report.shapes import Figures
-from batchkit.stats.ranking import Games, strengths
 
 
 def ranked(sample: GroupSample, labels: Sequence[str], baseline: str | None) -> list[tuple[str, Figures]]:
     """Each label's strength, strongest first. Each of the sample's values is two labels and the first one's score."""
+    from batchkit.stats.ranking import Games, strengths  # Loads SciPy, which few reports need.
+
     numbers = {label: number for number, label in enumerate(labels)}
     games = Games(
         np.array([numbers[first] for first, _, _ in sample.values], dtype=np.intp),

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from batchkit.stats import intervals
+from batchkit.stats.distributions import normal_quantile
 from batchkit.stats.intervals import RISK, Estimate, Floats
 from batchkit.stats.scales import SHARE, Scale, unseen_margin
 
@@ -142,7 +142,7 @@ class Separation:
         found = self.at_risk(risk)
         if found.estimate is None or found.low is None or found.high is None:
             return found
-        weight = float(ndtri(risk / 2)) ** 2 / (self.true + self.false)
+        weight = normal_quantile(risk / 2) ** 2 / (self.true + self.false)
         low = found.estimate - unseen_margin(found.estimate, weight)
         high = found.estimate + unseen_margin(1 - found.estimate, weight)
         return found._replace(low=min(found.low, low), high=max(found.high, high))

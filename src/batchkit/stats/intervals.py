@@ -27,8 +27,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
 
+from batchkit.stats.distributions import normal_quantile, t_quantile
 from batchkit.stats.scales import UNBOUNDED, Scale, skewed_margin, unseen_margin
 
 Units = Sequence[int] | Sequence[str] | NDArray[np.int64]
@@ -61,11 +61,11 @@ class _Group:
 
     def t(self, degrees: float) -> float:
         """The number of standard errors in a margin."""
-        return float(stdtrit(max(degrees, 1), 1 - self.risk / 2))
+        return t_quantile(max(degrees, 1), 1 - self.risk / 2)
 
     @property
     def z(self) -> float:
-        return float(ndtri(1 - self.risk / 2))
+        return normal_quantile(1 - self.risk / 2)
 
     @property
     def n(self) -> int:

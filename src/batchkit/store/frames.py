@@ -4,17 +4,17 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import polars as pl
-from sqlalchemy import Select, Text, and_, func, select, type_coerce
+from sqlalchemy import ColumnElement, LargeBinary, Select, Text, and_, cast, func, select, type_coerce
 
 from batchkit.domain.messages import ToolCall
 from batchkit.store import ids, loops
-from batchkit.store.columns import AnyText
+from batchkit.store.columns import AnyText, unescaped
 from batchkit.store.exchanges import Exchange, Exchanges
 from batchkit.store.tables import calls, cells, nodes, places, replies
 from batchkit.store.transaction import Tx
 
 REPLICATES = ids.call(1, 0)  # A call's id is its node's id times this, plus its replicate.
-_TEXT_AT_A_TIME = 8_000_000  # Characters.
+_TEXT_AT_A_TIME = 8_000_000  # Bytes.
 _FINAL = ("done", "silent")  # A verdict that is still being checked has an answer, but perhaps not its last.
 
 CELLS = pl.Schema(
@@ -44,6 +44,7 @@ PLACES = pl.Schema(
     }
 )
 OUTCOMES = pl.Schema({"call": pl.Int64, "state": pl.String, "finish": pl.String, "history_dropped": pl.Boolean})
+_STEPS = pl.Schema([*OUTCOMES.items(), ("step", pl.Int32())])
 
 
 class ReplyText(NamedTuple):
@@ -97,7 +98,7 @@ def cells_of(tx: Tx, wanted: Collection[int]) -> pl.DataFrame:
     """These cells, as `CELLS`. Their factors are JSON."""
     chosen = (cells.c.id, cells.c.name, cells.c.model, type_coerce(cells.c.factors, Text), cells.c.replicates)
     query = select(*chosen, cells.c.replicates_before).where(tx.among(cells.c.id, wanted))
-    return _frame(tx, query.order_by(cells.c.id), CELLS)
+    return _frame(tx, query, CELLS).sort("cell")
 
 
 def places_of(tx: Tx, wanted_cells: Collection[int]) -> pl.DataFrame:
@@ -117,17 +118,19 @@ def places_of(tx: Tx, wanted_cells: Collection[int]) -> pl.DataFrame:
         places.c.other_cell_id,
     )
     query = query.join(nodes, nodes.c.id == places.c.node_id).where(tx.among(places.c.cell_id, wanted_cells))
-    return _frame(tx, query.order_by(places.c.cell_id, places.c.position), PLACES)
+    return _frame(tx, query, PLACES).sort("cell", "position")
 
 
 def outcomes_of(tx: Tx, wanted_calls: Collection[int]) -> pl.DataFrame:
     """How these calls stand, as `OUTCOMES`. Only one that is answered has a `finish`."""
     dropped = type_coerce(replies.c.detail, Text).contains('"history_dropped":true', autoescape=True)
     answered = and_(replies.c.call_id == calls.c.id, calls.c.state.in_(_FINAL))
-    query = select(calls.c.id, calls.c.state, replies.c.finish, dropped).outerjoin(replies, answered)
-    steps = _frame(tx, query.where(tx.among(calls.c.id, wanted_calls)).order_by(calls.c.id, replies.c.step), OUTCOMES)
-    found = steps.group_by("call", maintain_order=True).agg(
-        pl.col("state", "finish").last(), pl.col("history_dropped").any()
+    query = select(calls.c.id, calls.c.state, replies.c.finish, dropped, replies.c.step).outerjoin(replies, answered)
+    steps = _frame(tx, query.where(tx.among(calls.c.id, wanted_calls)), _STEPS)
+    found = (
+        steps.sort("call", "step")
+        .group_by("call", maintain_order=True)
+        .agg(pl.col("state", "finish").last(), pl.col("history_dropped").any())
     )
     if found.height == len(wanted_calls):
         return found
@@ -138,8 +141,7 @@ def outcomes_of(tx: Tx, wanted_calls: Collection[int]) -> pl.DataFrame:
 
 def by_text_size(tx: Tx, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """A frame with the column `call`, in pieces whose replies take a few megabytes, however long each is."""
-    length = func.octet_length if tx.postgres else func.length
-    size = length(replies.c.text) + func.coalesce(length(replies.c.detail), 0)
+    size = _bytes_in(tx, replies.c.text) + func.coalesce(_bytes_in(tx, replies.c.detail), 0)
     total = tx.scalar(select(func.sum(size)).where(tx.among(replies.c.call_id, rows["call"].to_list()))) or 0
     if total <= _TEXT_AT_A_TIME or rows.height == 1:
         yield rows
@@ -148,14 +150,18 @@ def by_text_size(tx: Tx, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield from by_text_size(tx, piece)
 
 
+def _bytes_in(tx: Tx, text: ColumnElement[Any]) -> ColumnElement[int]:
+    return func.octet_length(text) if tx.postgres else func.length(cast(text, LargeBinary))
+
+
 def texts_of(tx: Tx, answered_calls: Collection[int], *, with_user: bool = False) -> Mapping[int, ReplyText]:
     """The replies of these calls. All but `reply` and `finish` need `with_user`, which is much slower."""
     found: dict[int, ReplyText] = {}
     in_full = set(answered_calls) if with_user else set()
     if not with_user:
         query = select(replies.c.call_id, replies.c.step, replies.c.text, replies.c.finish)
-        for call, step, text, finish in tx.all(query.where(tx.among(replies.c.call_id, answered_calls))):
-            found[call] = ReplyText(text, finish)
+        for call, step, text, finish in tx.raw(query.where(tx.among(replies.c.call_id, answered_calls))):
+            found[call] = ReplyText(unescaped(text), finish)
             if step:  # Its reply is made of several steps.
                 in_full.add(call)
     exchanges = Exchanges(tx, in_full)
@@ -165,13 +171,18 @@ def texts_of(tx: Tx, answered_calls: Collection[int], *, with_user: bool = False
 
 
 def _frame(tx: Tx, query: Select[*tuple[Any, ...]], schema: pl.Schema) -> pl.DataFrame:
-    """A query's rows."""
-    rows = pl.DataFrame(tx.raw(query), schema, orient="row")
+    """A query's rows, in no order."""
+    columns = zip(schema.items(), tx.columns(query), strict=True)
+    rows = pl.DataFrame([_column(name, dtype, values) for (name, dtype), values in columns])
     for name, column in zip(schema, query.selected_columns, strict=True):
         if isinstance(column.type, AnyText):
             texts = {text: column.type.process_result_value(text, None) for text in rows[name].drop_nulls().unique()}
             rows = rows.with_columns(pl.col(name).replace(texts))
     return rows
+
+
+def _column(name: str, dtype: pl.DataType, values: list[Any]) -> pl.Series:
+    return pl.Series(name, values, pl.Int8 if dtype == pl.Boolean else dtype).cast(dtype)
 
 
 def vectors_of(tx: Tx, embedding_calls: Collection[int]) -> dict[int, bytes]:

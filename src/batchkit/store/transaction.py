@@ -13,17 +13,21 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Executable,
+    Select,
     Table,
+    Text,
     TypeDecorator,
     any_,
     bindparam,
     cast,
+    func,
     literal,
+    select,
     text,
 )
 from sqlalchemy.dialects import sqlite
 
-from batchkit.jsonio import dumps
+from batchkit.jsonio import dumps, loads
 
 Row = sqlalchemy.Row[*tuple[Any, ...]]  # As a query gives it. It never leaves the store.
 Named = TypeVar("Named", bound=tuple[Any, ...])
@@ -55,6 +59,15 @@ class Tx:
         """A query's rows as the driver gives them, which takes half the time. No column's type converts its values."""
         with self.run(statement) as result:
             return result.cursor.fetchall()
+
+    def columns(self, query: Select[*tuple[Any, ...]]) -> list[list[Any]]:
+        """A query's columns, with its rows in no order. They come as JSON, in a third of the time that rows take.
+
+        No column's type converts its values, and SQLite gives truth values as 0 and 1.
+        """
+        gathered = func.json_agg if self.postgres else func.json_group_array
+        lists = select(*(cast(gathered(column), Text) for column in query.subquery().columns))
+        return [loads(each or "[]") for each in self.raw(lists)[0]]
 
     def one(self, statement: Executable, **parameters: Any) -> Row | None:
         """The first row, or None."""

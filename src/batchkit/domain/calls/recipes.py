@@ -34,7 +34,7 @@ class ByRule(_Step):
 
     step: Literal["rule"] = "rule"
     replies: tuple[int, ...]
-    rule: Json  # As `measures.rules.apply` takes it.
+    rule: Json  # As `measures.rules.Reader` takes it.
     fallback: int | None = None  # The verdict that stands in if the reply is unread.
 
 

@@ -22,7 +22,7 @@ class MeasureSource:
     """How to work out `measures.NAME`, if that is a rule on a turn's reply."""
 
     candidates: Candidates
-    rule: Json  # As `measures.rules.apply` takes it.
+    rule: Json  # As `measures.rules.Reader` takes it.
 
 
 @dataclass(frozen=True, slots=True)

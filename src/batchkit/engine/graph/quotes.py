@@ -84,7 +84,7 @@ class StoredQuote:
     def measured(self, name: str, rule: Json) -> object | None:
         exchange = self.exchanges[self.call_id]
         try:
-            reading = rules.apply(rule, ReplyText.of(exchange), self.code)
+            reading = rules.Reader(rule, self.code).read(ReplyText.of(exchange))
         except RuleError as error:
             raise RuleError(f"The turn needs the measure `{name}`, which failed: {error}.") from None
         return reading.value if reading.status == "ok" else None

@@ -1,4 +1,4 @@
-"""A rule measure with its templates rendered for one cell, as `measures.rules.apply` takes it.
+"""A rule measure with its templates rendered for one cell, as `measures.rules.Reader` takes it.
 
 A turn whose text or condition reads a measure stores this form, so it is part of that turn's key.
 """

@@ -1,14 +1,21 @@
 """`called`: whether the model called a tool in a turn, perhaps with arguments for which a condition holds."""
 
+from typing import NotRequired
+
 from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.expr.templates import MissingValue, TemplateMistake, compiled
 from batchkit.jsonio import Json
 from batchkit.measures.readers.reading import CUT, UNREAD, Reading, missing
-from batchkit.measures.rules.rule import Rule, RuleInput, reads_cut
+from batchkit.measures.rules.rule import CutSettings, Rule, RuleInput, reads_cut
 from batchkit.usercode.limits import RuleError
 
 
-def read(settings: Json, reply: RuleInput) -> Reading:
+class CalledSettings(CutSettings):
+    called: str
+    where: NotRequired[Json]  # A stored `BoundTemplate`.
+
+
+def read(settings: CalledSettings, reply: RuleInput) -> Reading:
     if reply.finish in CUT and not (reply.finish == "length" and reads_cut(settings)):
         return missing(reply.finish)
     made = [call for call in reply.tool_calls if call.name == settings["called"]]

@@ -1,13 +1,16 @@
 """`choice`: the label that a reply chooses."""
 
-from batchkit.jsonio import Json
 from batchkit.measures.readers.captures import compared
 from batchkit.measures.readers.ranking import read_choice
 from batchkit.measures.readers.reading import Reading
-from batchkit.measures.rules.rule import Rule, RuleInput, never
+from batchkit.measures.rules.rule import KeyedSettings, Rule, RuleInput, never
 
 
-def read(settings: Json, reply: RuleInput) -> Reading:
+class ChoiceSettings(KeyedSettings):
+    choice: list[str]
+
+
+def read(settings: ChoiceSettings, reply: RuleInput) -> Reading:
     reading = read_choice(reply.text, reply.finish, settings["choice"])
     return compared(reading, settings["equals"]) if "equals" in settings else reading
 

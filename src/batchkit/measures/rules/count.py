@@ -1,12 +1,18 @@
 """`count`: how often a reply uses some words."""
 
-from batchkit.jsonio import Json
+from typing import NotRequired
+
 from batchkit.measures.readers.reading import Reading
 from batchkit.measures.readers.words import count_words
-from batchkit.measures.rules.rule import Rule, RuleInput, reads_cut
+from batchkit.measures.rules.rule import CutSettings, Rule, RuleInput, reads_cut
 
 
-def read(settings: Json, reply: RuleInput) -> Reading:
+class CountSettings(CutSettings):
+    count: list[str]
+    unless_prompted: NotRequired[bool]
+
+
+def read(settings: CountSettings, reply: RuleInput) -> Reading:
     prompted_by = reply.user if settings.get("unless_prompted") else None
     return count_words(reply.text, reply.finish, settings["count"], prompted_by, read_cut=reads_cut(settings))
 

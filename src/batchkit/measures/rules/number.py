@@ -1,14 +1,18 @@
 """`number`: the number that a reply gives as its answer."""
 
-from batchkit.jsonio import Json
 from batchkit.measures.readers.captures import compared
 from batchkit.measures.readers.ranking import read_number
 from batchkit.measures.readers.reading import Reading
-from batchkit.measures.rules.rule import Rule, RuleInput, never
+from batchkit.measures.rules.rule import KeyedSettings, Rule, RuleInput, never
 
 
-def read(settings: Json, reply: RuleInput) -> Reading:
-    reading = read_number(reply.text, reply.finish, *settings["number"])
+class NumberSettings(KeyedSettings):
+    number: list[float | None]  # The least and the greatest.
+
+
+def read(settings: NumberSettings, reply: RuleInput) -> Reading:
+    low, high = settings["number"]
+    reading = read_number(reply.text, reply.finish, low, high)
     return compared(reading, settings["equals"]) if "equals" in settings else reading
 
 

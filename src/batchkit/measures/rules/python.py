@@ -3,10 +3,11 @@
 import math
 from functools import cache
 from importlib.metadata import entry_points
+from typing import NotRequired
 
 from batchkit.jsonio import Json
 from batchkit.measures.readers.reading import Reading, is_readable, missing
-from batchkit.measures.rules.rule import Rule, RuleInput, reads_cut
+from batchkit.measures.rules.rule import CutSettings, Rule, RuleInput, reads_cut
 from batchkit.settings import Settings
 from batchkit.suggestions import suggest
 from batchkit.usercode.files import FileFunction
@@ -14,6 +15,12 @@ from batchkit.usercode.functions import Function
 from batchkit.usercode.limits import RuleError
 
 GROUP = "batchkit.measures"
+
+
+class PythonSettings(CutSettings):
+    python: str
+    file: NotRequired[str]  # The digest of the grid's file that has the function.
+    arguments: Json
 
 
 @cache
@@ -27,7 +34,7 @@ def function(name: str) -> Function:
     return Function(f"{provided[name].module}:{provided[name].attr or ''}", Settings.from_env().function_seconds)
 
 
-def read(settings: Json, reply: RuleInput) -> Reading:
+def read(settings: PythonSettings, reply: RuleInput) -> Reading:
     if not is_readable(reply.text, reply.finish, reads_cut(settings)):
         return missing(reply.finish)
     arguments = {"reply": reply.text, "user": reply.user, "finish": reply.finish, **settings["arguments"]}
