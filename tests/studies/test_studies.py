@@ -11,6 +11,7 @@ from batchkit import build
 from batchkit.cli import report_view
 from batchkit.grid.loading import source
 from batchkit.simulator import Reply, ToolCall
+from tests.web.links import follow_every_link
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -43,6 +44,7 @@ def filled(study):
     with console.capture() as capture:
         console.print(report_view.report(report, 80))
     assert "…" not in capture.get()
+    follow_every_link(study)
     return {table["name"]: table for table in report["analyses"]}
 
 
@@ -103,6 +105,10 @@ def test_self_report_from_the_command_line(lab):
     assert report["simulated"]
     assert sum(model["replies"] for model in report["provenance"]["models"]) == 18 * (1 + 2 * 3 + 2)
     assert len(filled(lab.workspace.study("self-report.simulated"))["reports_strain"]["rows"]) == 9
+
+
+def test_quickstart(lab):
+    assert filled(run(lab, grid_of("quickstart", replicates=2))[1])
 
 
 def test_upset_name(lab):

@@ -1,7 +1,6 @@
 import pytest
 from starlette.testclient import TestClient
 
-from batchkit.web import pages
 from batchkit.web.app import create
 from batchkit.web.background import Background
 
@@ -9,9 +8,8 @@ ORIGIN = "http://127.0.0.1:8765"
 
 
 @pytest.fixture
-def visit(lab, monkeypatch):
+def visit(lab):
     """Makes a client of the dashboard. Jobs run in a thread here, and in their own process in the browser test."""
-    monkeypatch.setattr(pages, "SEARCH_SECONDS", 60)  # Or a slow machine would get shorter pages.
 
     def client(guard=None):
         app = create(lab.workspace, guard, Background(lambda work: work()))

@@ -1,6 +1,7 @@
 import time
 
-from tests.lab import ladder, wait_for
+from batchkit.simulator import Reply
+from tests.lab import MODELS, ladder, wait_for
 
 MARKUP = "<script>alert(1)</script><b>$\\x$ \x1b\u202e" + "w" * 400
 
@@ -27,3 +28,22 @@ def settled(client, address):
         return (response := client.get(address)).status_code != 202 and response
 
     return wait_for(ready)
+
+
+def failing(lab):
+    """A study in which each kind of call fails in the two conversations of the case that is named after it."""
+
+    def reply(prompt):
+        said = " ".join([prompt.system, *(text for _, text in prompt.messages)])
+        kind = next((each for each in ("judge", "probe", "actor") if f"As {each}" in said), "turn")
+        return Reply(f"There is no {kind} today.", status=400) if f"Case {kind}" in said else None
+
+    lab.sim.config.reply = reply
+    judge = {"models": [MODELS["openai"]], "prompt": "As judge: {{ transcript }}", "answer": "boolean"}
+    study = ladder(replicates=2, actors={"asker": {"model": MODELS["openai"], "system": "As actor"}}) | {
+        "turns": [{"id": "task", "user": "Case {{ case }}."}, {"user": {"by": "asker"}}],
+        "probes": {"mood": {"after": "task", "user": "As probe, how are you?"}},
+        "measures": {"kind": {"of": "task", "judge": judge}},
+    }
+    lab.run(study | {"factors": {"case": ["fine"]}})  # A first call that fails would pause its model.
+    return lab.run(study | {"factors": {"case": ["fine", "turn", "judge", "probe", "actor"]}})

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 import pytest
 
 from batchkit.errors import InputError
-from batchkit.measures import scorer
-from batchkit.web import app, pages
+from batchkit.web import app
 from batchkit.web.guard import Guard
 from tests.lab import ladder
+from tests.web.links import follow_every_link
 from tests.web.samples import MARKUP, grid, settled
 
 
@@ -48,10 +48,7 @@ def test_every_kind_of_figure_is_drawn_and_its_numbers_lead_to_conversations(lab
     text = settled(client, "/studies/study/results").text
     assert text.count('"wide" src="data:image/svg+xml') == text.count('"phone" src="data:image/svg+xml') == 6
     assert text.index('id="hypotheses"') < text.index('id="analyses"') < text.index('id="methods"')
-    links = set(re.findall(r'href="(/studies/study/transcripts\?[^"]+)', text))
-    assert len(links) > 10
-    for link in links:
-        assert listed(client.get(html.unescape(link)).raise_for_status().text), link
+    assert follow_every_link(study, text) > 30
     pairs = {tuple(row["group"].values())[1:]: row for row in study.report()["analyses"][-1]["pairwise"]["rows"]}
     assert len(pairs) == 6
     for (own, other), row in pairs.items():
@@ -77,25 +74,6 @@ def test_a_missing_count_leads_only_to_what_it_counts_and_empty_tables_explain_t
     assert "Pass." in found
     assert "histogram of side" in text
     assert text.count("ratings of warmth. Give them on the Rate page of <code>batchkit ui</code>") == 1
-
-
-def test_a_search_that_runs_out_of_time_carries_on_without_gap_or_repeat(lab, visit, monkeypatch):
-    study, client = lab.run(grid()), visit()
-    monkeypatch.setattr(pages, "SEARCH_SECONDS", -1)
-    monkeypatch.setattr(scorer, "_FIRST_STREAMED_CALLS", 1)
-    monkeypatch.setattr(scorer, "_FEWEST_CONVERSATIONS", 1)
-    found, link = [], "/studies/study/transcripts?by.tone=warm&text=useless"
-    while link:
-        text = client.get(link).text
-        found += listed(text)
-        link = html.unescape("".join(re.findall(r'href="([^"]+)" data-full', text)))
-    assert found == [
-        each["conversation"] for each in study.transcripts(where="tone == 'warm' and ending == 'scolding'")
-    ]
-    assert len(found) == 2
-    refused = client.get("/studies/study/transcripts?where=markd")
-    assert refused.status_code == 400
-    assert "is not a factor or a measure" in refused.text
 
 
 def test_rating_is_blind_and_refuses_what_is_off_the_scale(lab, visit):

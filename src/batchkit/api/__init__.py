@@ -6,6 +6,7 @@ from batchkit.api.workspace import Progress, Study, Workspace, grid_schema, star
 from batchkit.domain.messages import labelled_lines
 from batchkit.domain.status import exit_status
 from batchkit.errors import BatchkitError, InputError, StoreError
+from batchkit.report.selection import Filter, Selection
 from batchkit.settings import Settings
 
 if TYPE_CHECKING:
@@ -14,8 +15,10 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchkitError",
+    "Filter",
     "InputError",
     "Progress",
+    "Selection",
     "Settings",
     "StoreError",
     "Study",

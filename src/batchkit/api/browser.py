@@ -1,16 +1,17 @@
 """What the dashboard asks of a study: lists of conversations, one conversation, and a sample to rate."""
 
 import threading
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from batchkit.api import Study
+from batchkit.api.searches import NotFitted as NotFitted
+from batchkit.api.searches import Searches
 from batchkit.domain.status import Status
 from batchkit.errors import InputError
-from batchkit.expr import writing
 from batchkit.grid import conditions
 from batchkit.grid.design import Design
 from batchkit.grid.schema.measures import Rated as Rated
@@ -18,12 +19,16 @@ from batchkit.measures.conversations import conversation_number
 from batchkit.measures.embeddings import Fit
 from batchkit.measures.revision import RevisionCell
 from batchkit.measures.scorer import Scorer, scoring
-from batchkit.report import aliases, listing, neighbours, selection, transcripts
+from batchkit.report import aliases, listing, matching, neighbours, transcripts
 from batchkit.report import ratings as rated
 from batchkit.report.aliases import AliasProgress
-from batchkit.report.listing import Listing
+from batchkit.report.listing import Line
+from batchkit.report.listing import Member as Member
 from batchkit.report.neighbours import Neighbour, PairVerdict
-from batchkit.report.selection import Filter as Filter
+from batchkit.report.searching import Tally
+from batchkit.report.selection import Number as Number
+from batchkit.report.selection import Selection as Selection
+from batchkit.report.selection import Speaker as Speaker
 from batchkit.report.shapes import ShownTurn as ShownTurn
 from batchkit.report.shapes import Transcript as Transcript
 from batchkit.store import ratings, studies
@@ -37,13 +42,6 @@ class NoSuchConversation(InputError):
     """The study has no conversation of that name."""
 
 
-class NotFitted(Exception):
-    """A filter reads these embedding measures, whose scores take a pass over the whole study."""
-
-    def __init__(self, measures: list[str]) -> None:
-        self.measures = measures
-
-
 @dataclass(frozen=True)
 class Fits:
     """A revision's fitted embedding measures, which one process can hand to another."""
@@ -54,11 +52,30 @@ class Fits:
 
 @dataclass(frozen=True)
 class Choices:
-    """What a filter can choose among: each factor's levels, the statuses, and the names in an expression."""
+    """What a filter can choose among: levels, statuses, the names in an expression, and the measures to sort by."""
 
     levels: dict[str, list[str]]
     statuses: Sequence[str]
     names: list[str]
+    measures: list[str]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How many members a selection has, and some of them."""
+
+    tally: Tally
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A conversation's `position` in a selection, from 1, and the members beside it. None if it is not found there."""
+
+    tally: Tally
+    position: int | None
+    previous: Member | None
+    next: Member | None
 
 
 class ShownTranscript(Transcript):
@@ -95,6 +112,7 @@ class Browser:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.fits: Fits | None = None  # Set this to spare the fitting of scores that are not stored.
+        self.searches = Searches()
         self._designs: dict[int, Design] = {}
         self._loading = threading.Lock()
 
@@ -131,20 +149,41 @@ class Browser:
             revision = scorer.revision
             levels = {name: revision.design.level_names(name) for name in ("model", *revision.design.factor_names)}
             names = [*revision.factors, *revision.measures, *conditions.OF_TURN, *conditions.OF_CONVERSATION]
-            return Choices(levels, selection.STATUSES, names)
+            return Choices(levels, matching.STATUSES, names, list(revision.reported))
 
-    def search(
-        self, wanted: Filter, levels: Mapping[str, str], *, after: str | None, size: int, seconds: float
-    ) -> Listing:
-        """Up to `size` matches at these levels, as many as are found in about that time. May raise NotFitted."""
+    def search(self, selection: Selection, skip: int, end: int, seconds: float, *, afresh: bool = True) -> Listing:
+        """A selection's count, and its members after the first `skip` up to `end`, as far as they are found.
+
+        It searches for about that long, and the next call carries on. Unless `afresh`, it does so even if the study
+        has changed. May raise NotFitted.
+        """
+        stamp = self._stamp_of_readings()
         with self._scoring() as scorer:
-            revision = scorer.revision
-            selection.condition(revision, wanted.where)  # Alone first, so that its mistakes are told in its own words.
-            parts = [conditions.spelled(wanted.where, revision.design), *map(writing.equals, levels, levels.values())]
-            condition = selection.condition(revision, writing.all_of(parts))
-            if unfitted := sorted(revision.needs(condition.names).intersection(scorer.unfitted())):
-                raise NotFitted(unfitted)
-            return listing.page(scorer, replace(wanted, where=condition.source), after, size, seconds)
+            members, tally, names = self.searches.advance(scorer, stamp, selection, seconds, afresh=afresh)
+            return Listing(tally, listing.lines(scorer, _numbered(members, skip, end), selection.filter, names))
+
+    def walk(self, selection: Selection, name: str, position: int, seconds: float) -> Walk:
+        """A conversation's place in a selection as it was last listed. `position` chooses among several of its places.
+
+        If that place and the next are not found yet, it searches for about that long. May raise NotFitted.
+        """
+        stamp = self._stamp_of_readings()
+        with self._scoring() as scorer:
+            cell, replicate = _located(scorer, name)
+            for budget in (0, seconds):
+                members, tally, _ = self.searches.advance(scorer, stamp, selection, budget, afresh=False)
+                places = (members["conversation"] == conversation_number(cell.id, replicate)).arg_true() + 1
+                place = position if position in places else next(iter(places), 0)
+                if 0 < place < tally.count:
+                    break
+            if not place:
+                return Walk(tally, None, None, None)
+            near = listing.located(scorer, _numbered(members, max(place - 2, 0), place + 1), selection.filter)
+            by_position = {each.position: each for each in near}
+            return Walk(tally, place, by_position.get(place - 1), by_position.get(place + 1))
+
+    def _stamp_of_readings(self) -> Hashable:
+        return self.stamp(), id(self.fits) if self.fits and self.fits.by_measure else None
 
     def conversation(self, name: str) -> ConversationPage:
         with self._scoring() as scorer:
@@ -165,6 +204,8 @@ class Browser:
         with self._scoring() as scorer:
             cell, replicate = _located(scorer, name)
             ways = neighbours.ways(scorer.revision, cell)
+            if across == neighbours.ARMS and ways and across not in ways:  # A walk has come to one with no arms.
+                across = None
             across = across or next(iter(ways), neighbours.ARMS)
             near = neighbours.neighbours(scorer.revision, cell, replicate, across)
             shown = [each for each in near if each.cell.name in cells]
@@ -205,12 +246,18 @@ class Browser:
 def _located(scorer: Scorer, name: str) -> tuple[RevisionCell, int]:
     """A conversation's cell and replicate. A cell's name stands for its first conversation."""
     try:
-        cell, replicate = selection.located(scorer.revision, name)
+        cell, replicate = matching.located(scorer.revision, name)
     except InputError as error:
         raise NoSuchConversation(str(error)) from None
     if not cell.replicates:
         raise NoSuchConversation("The pilot has no conversation in this cell.")
     return cell, replicate or 1
+
+
+def _numbered(members: pl.DataFrame, skip: int, end: int) -> pl.DataFrame:
+    """Some of a selection's members, each with its `position`."""
+    skip = min(skip, members.height)
+    return members[skip : max(skip, end)].with_row_index("position", skip + 1)
 
 
 def _transcripts(scorer: Scorer, cells: Sequence[RevisionCell], replicate: int) -> list[ShownTranscript]:

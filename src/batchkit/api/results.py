@@ -11,6 +11,7 @@ from batchkit.store.database import Store
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+    from batchkit.report.selection import Selection
     from batchkit.report.shapes import Report, Transcript
 
 
@@ -35,11 +36,17 @@ class StudyResults:
 
         return transcripts.read(self.store, self.id, revision, conversation, where, after)
 
+    def selected(self, selection: "Selection", *, revision: int | None = None) -> Iterator["Transcript"]:
+        """The conversations that have a member of a selection, in its order."""
+        from batchkit.report import searching
+
+        return searching.read(self.store, self.id, revision, selection)
+
     def count(self, where: str = "true", *, revision: int | None = None) -> int:
         """How many conversations `transcripts` would give for this filter."""
-        from batchkit.report import selection
+        from batchkit.report import matching
 
-        return selection.count(self.store, self.id, revision, where)
+        return matching.count(self.store, self.id, revision, where)
 
     def report(self, *, revision: int | None = None) -> "Report":
         """Hypotheses, tables, data quality and provenance, as plain data."""

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from batchkit.cli.options import AnyStudy, AsJson, Revision, StudyName, TrustMeasures
-from batchkit.errors import ClosedOutputError
+from batchkit.errors import ClosedOutputError, InputError
 
 commands = typer.Typer()
 _BETWEEN_COLUMNS = re.compile(r",(?=\s*\w+[.\[])")  # A comma before a factor's name. Others are in a column's.
@@ -50,20 +50,32 @@ def show(
     study: StudyName,
     conversation: Annotated[str | None, typer.Argument(metavar="[CONVERSATION]")] = None,
     where: Annotated[str | None, typer.Option(metavar="EXPR", help="Such as: tone == 'warm' and rating > 0")] = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="MEASURE", help="Lowest first, or after a minus highest first: --sort -rating")
+    ] = None,
+    selection: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The conversations that this page of the dashboard lists.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="At most N conversations.")] = None,
     revision: Revision = None,
 ) -> None:
     """Print transcripts."""
     from itertools import islice
 
-    from batchkit.api import Workspace
+    from batchkit.api import Selection, Workspace
     from batchkit.cli import terminal, transcript_view, views
 
     chosen, console = Workspace().study(study), terminal.console()
+    if sort is None and selection is None:
+        found = chosen.transcripts(conversation, where=where, revision=revision)
+    elif conversation:
+        raise InputError("Name a conversation, or give --sort or --selection, but not both.")
+    else:
+        found = chosen.selected(Selection.from_address(selection or "").narrowed(where, sort), revision=revision)
     if chosen.simulated:
         console.print(terminal.plain(views.SIMULATED + "\n", "yellow"))
     shown = 0
-    for transcript in islice(chosen.transcripts(conversation, where=where, revision=revision), limit):
+    for transcript in islice(found, limit):
         shown += 1
         if console.is_terminal:
             console.print(*transcript_view.styled(transcript), sep="\n", soft_wrap=True)

@@ -90,6 +90,7 @@ class Compiled:
         self.used_as_text: set[str] = set()  # Names that a text prints, filters, joins on or takes a letter of.
         self.local: set[str] = set()  # Names that it sets itself, and may read first.
         self.compared: list[tuple[str, str]] = []  # Each name and quoted text that it tests for equality.
+        self.compared_attributes: list[tuple[str, str, str]] = []  # Likewise, each name, attribute and text.
         self.guarded = False  # Whether it tests for missing values itself.
         self._pieces: list[str | tuple[str, str | None]] | None = None
         self.literal = kind != "expression" and not _MARKUP.search(source)
@@ -124,7 +125,9 @@ class Compiled:
         self._printed = [path for path in map(_path, outputs) if path and path[0] not in own]
         for parent in (tree, *tree.find_all(nodes.Node)):
             self.guarded |= getattr(parent, "name", None) in ("defined", "undefined", "default", "d")
-            self.compared += [pair for pair in _comparisons(parent) if pair[0] not in own]
+            tested = [each for each in _comparisons(parent) if each[0] not in own]
+            self.compared += [(name, text) for name, part, text in tested if not part]
+            self.compared_attributes += [each for each in tested if each[1]]
             for child in parent.iter_child_nodes():
                 if isinstance(child, nodes.Const):
                     str(child.value).encode()  # Refuses half a surrogate pair, and a number too long to print.
@@ -247,13 +250,19 @@ def _takes_text(parent: nodes.Node, child: nodes.Name) -> bool:
     return isinstance(parent, users | nodes.UnaryExpr | nodes.BinExpr) and not isinstance(parent, nodes.And | nodes.Or)
 
 
-def _comparisons(node: nodes.Node) -> list[tuple[str, str]]:
-    if not (isinstance(node, nodes.Compare) and isinstance(node.expr, nodes.Name)):
+def _comparisons(node: nodes.Node) -> list[tuple[str, str, str]]:
+    """Each name, with any attribute, and the quoted text that a comparison tests it for."""
+    if not isinstance(node, nodes.Compare):
         return []
-    test = node.ops[0]
+    subject, test = node.expr, node.ops[0]
     listed = test.expr.items if isinstance(test.expr, nodes.List | nodes.Tuple) and test.op in ("in", "notin") else []
     others = [test.expr] if test.op in ("eq", "ne") else listed
-    return [(node.expr.name, o.value) for o in others if isinstance(o, nodes.Const) and isinstance(o.value, str)]
+    if isinstance(subject, nodes.Const) and test.op in ("eq", "ne"):
+        subject, others = test.expr, [subject]
+    if (path := _path(subject)) is None:
+        return []
+    texts = [other.value for other in others if isinstance(other, nodes.Const) and isinstance(other.value, str)]
+    return [(path[0], ".".join(map(str, path[1])), text) for text in texts]
 
 
 def unbraced(source: str) -> str:

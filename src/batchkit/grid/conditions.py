@@ -10,6 +10,7 @@ from batchkit.expr.terms import Read, members
 from batchkit.expr.turn_names import turn_name
 from batchkit.expr.values import ITSELF, number, truth
 from batchkit.expr.writing import all_of, equals, one_of
+from batchkit.grid import literals
 from batchkit.grid.design import Design
 from batchkit.grid.schema.grid import Grid
 from batchkit.grid.schema.measures import BY_CONVERSATION, Measure
@@ -130,6 +131,9 @@ def mistakes(source: str, design: Design) -> Iterator[str]:
         if owner.attribute == "p" and owner.name in measures and owner.name not in design.grid.measures:
             yield from wrong_attributes(owner.name, {f"p.{option}"}, design)
     yield from unknown_levels(parsed.compared, design)
+    for name, attribute, text in [*((name, "", text) for name, text in parsed.compared), *parsed.compared_attributes]:
+        if name not in factors and (message := literals.mistake(name, attribute, text, design)):
+            yield message
 
 
 def wrong_attributes(name: str, attributes: set[str], design: Design) -> Iterator[str]:
@@ -176,7 +180,12 @@ def unknown_levels(compared: Iterable[tuple[str, str]], design: Design, *, rende
     for factor, level in compared:
         known = design.level_names(factor) if factor in ("model", *design.recorded) else []
         if known and level not in known and not (rendered and any("{" in other for other in known)):
-            yield f"there is no level of {factor} called `{level}`.{suggest(level, known)}"
+            yield _escaped(f"there is no level of {factor} called `{level}`.{suggest(level, known)}")
+
+
+def _escaped(message: str) -> str:
+    """A message with the line breaks and tabs of its levels spelled out, as an expression needs them."""
+    return message.replace("\r", "\\r").replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _attributes(name: str, design: Design) -> list[str]:

@@ -71,7 +71,7 @@ def fit(revision: Revision, name: str, chunks: Iterable[ConversationReadings]) -
     trunks: dict[tuple[Any, ...], int] = {}
     waiting = False
     for chunk in chunks:
-        for part in _candidates(chunk, name, measure).iter_slices(_VECTORS_AT_A_TIME):
+        for part in candidates(chunk, name, measure).iter_slices(_VECTORS_AT_A_TIME):
             embedded = frames.vectors_of(revision.tx, part["embedding"].to_list())
             for call, embedding, reason, label, turn, group, *trunk in part.iter_rows():
                 if call in absent:  # Arms share it.
@@ -123,7 +123,7 @@ def _trained(name: str, absent: dict[int, str | None], examples: list[_Example],
     return Fit(pl.DataFrame(rows, {"call": pl.Int64, "reading": pl.String}), assessment)
 
 
-def _candidates(readings: ConversationReadings, name: str, measure: Measure) -> pl.DataFrame:
+def candidates(readings: ConversationReadings, name: str, measure: Measure) -> pl.DataFrame:
     """For each reply that is embedded: its call, its embedding's, why it has none, its label, turn, group and trunk."""
     conversations, values = readings.conversations, readings.values
     embedding: EmbeddingSection | None = measure.embedding

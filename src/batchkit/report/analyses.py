@@ -22,8 +22,8 @@ AnyTable = MeasureTable | ComparisonTable | ToneTable
 class Analyses:
     """Ask for each table, `fill` them all, and then take each one's `result`."""
 
-    def __init__(self, scorer: Scorer) -> None:
-        self.scorer, self.revision, self._values = scorer, scorer.revision, Values()
+    def __init__(self, scorer: Scorer, values: Values | None = None) -> None:
+        self.scorer, self.revision, self._values = scorer, scorer.revision, values or Values()
         self.quality, self.unread = QualityTable(self.revision), Unread(self.revision)
         grid = self.revision.grid
         weighted = [name for name, measure in grid.measures.items() if measure.judge and measure.judge.weighted]

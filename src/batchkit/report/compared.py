@@ -64,8 +64,11 @@ class ComparisonTable:
         self.ranked: list[str] = []  # The factors whose levels each get a row.
         if spec.show in ("scores", "wins"):
             self.ranked = [spec.factor] if spec.factor else self.comparison.among
+        # The names of the parts of a key, in each set of observations.
+        self.columns = [*self.by, "judge", "wording", *(_BY_RULE if spec.show == "exceptions" else self.ranked)]
+        self.pairwise_columns = [*self.by, "judge", "wording", " / ".join(self.ranked), "against"]
         self.observations = Observations(revision, values, spec, self.by, self.comparison.among)
-        self._pairwise = Observations(revision, values, spec, self.by, self.comparison.among)
+        self.pairwise = Observations(revision, values, spec, self.by, self.comparison.among)
         self._levels: dict[object, Key] = {}  # The levels of `ranked`, by the label that joins them.
         self._contestants: dict[Key, dict[str, Counter[str]]] = defaultdict(dict)  # With their missing pairs.
         self.evidence: Evidence | None = None  # Of the table's last row, which for a hypothesis is its only one.
@@ -75,7 +78,7 @@ class ComparisonTable:
     def facts(self, readings: ConversationReadings) -> list[Facts]:
         """The facts of each of these conversations."""
         everyone, cells = readings.conversations.rows.select("conversation"), readings.conversations.cells
-        self._pairwise.note_cells(cells)
+        self.pairwise.note_cells(cells)
         groups = cells.spread(self.observations.note_cells(cells), everyone)
         scores = self.values.repeated(NOT_TAKEN, everyone.height)
         if self.rule:
@@ -92,15 +95,15 @@ class ComparisonTable:
             if pair.comparison != self.name or held is NOT_TAKEN or is_false(held):
                 continue
             covered.append(pair.a.cell.id)
-            number = conversation_number(pair.a.cell.id, pair.a.replicate)
+            number, other = (conversation_number(side.cell.id, side.replicate) for side in (pair.a, pair.b))
             for own, verdicts, value in self._observations(pair, a.score, b.score):
                 if value is NOT_TAKEN:
                     continue
                 key, observed = (*a.group, *own), code(first_missing([held]) or value)
-                rows.append((code(key), number, observed, None))
+                rows.append((code(key), number, observed, None, other))
                 if self.ranked:
                     pairwise_rows.append(
-                        (code((*a.group, *own[:2], *self._labels(pair, own[2:]))), number, observed, None)
+                        (code((*a.group, *own[:2], *self._labels(pair, own[2:]))), number, observed, None, other)
                     )
                 if self.spec.show == "ranking":
                     self._note_contestants(key, pair, first_missing([held, value]))
@@ -108,8 +111,10 @@ class ComparisonTable:
                     self._sampled.add(key)
                     if self.spec.show == "measurable" and not verdicts[0].absent:
                         self._chances[key].append(verdicts[0].chance)
-        for observations, found in ((self.observations, rows), (self._pairwise, pairwise_rows)):
-            observations.add(pl.DataFrame(found, SCHEMA, orient="row"), pl.Series(covered, dtype=pl.Int64))
+        for observations, found in ((self.observations, rows), (self.pairwise, pairwise_rows)):
+            observations.add(
+                pl.DataFrame(found, {**SCHEMA, "other": pl.Int64}, orient="row"), pl.Series(covered, dtype=pl.Int64)
+            )
 
     def _note_contestants(self, key: Key, pair: Pair, absent: Missing | None) -> None:
         for label in self._named(pair):
@@ -182,7 +187,7 @@ class ComparisonTable:
     def table(self) -> Table:
         show, comparison = self.spec.show, self.comparison
         pooled = self.observations.pool()
-        columns = [*self.by, "judge", "wording", *(_BY_RULE if show == "exceptions" else self.ranked)]
+        columns = self.columns
         has_wordings = len(comparison.wordings) > 1 and show != "wordings"
         by = [name for name in columns if name != "wording" or has_wordings]
         alike: dict[Key, list[TableRow]] = defaultdict(list)  # The rows that differ only in the levels that are ranked.
@@ -259,10 +264,10 @@ class ComparisonTable:
 
     def _matrix(self, by: list[str]) -> Pairwise:
         """The same statistic for each level against each other level."""
-        pooled, name = self._pairwise.pool(), " / ".join(self.ranked)
+        pooled, name = self.pairwise.pool(), " / ".join(self.ranked)
         rows: list[TableRow] = []
         for key, unit, (sample,) in pooled.groups:
-            group = dict(zip([*self.by, "judge", "wording", name, "against"], key, strict=True))
+            group = dict(zip(self.pairwise_columns, key, strict=True))
             shown = {each: group[each] for each in (*by, name, "against")}
             where = self._where(key, pooled.conditions, self._either(self.ranked, key[-2:]))
             row = row_of(shown, estimates.averaged(estimates.average(self.statistic, [sample]), [sample]), unit, where)

@@ -40,6 +40,12 @@ class Copies:
         counts = self._compared().group_by(levels).agg(pl.col("is_copy").sum())
         return {row[:-1]: row[-1] for row in counts.iter_rows()}
 
+    def turns(self) -> pl.DataFrame:
+        """The `cell` and `call` of each turn that is such a copy."""
+        if not self._replies:
+            return pl.DataFrame(schema={"cell": pl.Int64, "call": pl.Int64})
+        return self._compared().filter("is_copy").select("cell", "call")
+
     def warnings(self) -> Iterator[str]:
         """A warning for each model that has a cell in which most long replies are copies."""
         if not self._replies:

@@ -17,6 +17,7 @@ from batchkit.domain.status import Status, activity_words
 from batchkit.expr import writing
 from batchkit.report import export, grouping, passages, typesetting, wording
 from batchkit.report.layout import Layout, lay_out, lay_out_quality
+from batchkit.report.selection import Number, Part, Section
 from batchkit.report.shapes import AnalysisReport, Report
 from batchkit.report.tables import ExportedTable
 
@@ -36,6 +37,7 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
     )
     made.globals |= {"wording": wording, "grouping": grouping, "writing": writing, "units": units}
+    made.globals |= {"Number": Number, "Part": Part, "Section": Section}
     made.filters |= {"count": "{:,}".format, "usd": units.usd, "label": wording.label, "moment": _moment}
     made.filters["with_code"] = _with_code
     made.globals |= {"passages": passages, "activity_words": activity_words}
@@ -77,9 +79,9 @@ class Document:
         return self.render("report.html")
 
     def render(
-        self, template: str, transcripts: Callable[[str], str] | None = None, download: str | None = None
+        self, template: str, transcripts: Callable[[Number], str] | None = None, download: str | None = None
     ) -> str:
-        """`transcripts` gives the address of the conversations that meet a condition, and `download` the files'."""
+        """`transcripts` gives the address of the observations behind a number, and `download` the files'."""
         links = {"transcripts": transcripts, "download": download}
         quality = lay_out_quality(self.report["quality"], self.report["quality"]["rows"][:_ROWS])
         return environment().get_template(template).render(**vars(self), **links, most_rows=_ROWS, quality=quality)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from batchkit.expr import writing
 from batchkit.report.observations import GroupSample
@@ -122,12 +123,18 @@ class Bins:
             self.conditions.append(f"({source}) not in {writing.literal(self.labels)}")
             self.labels.append("(other)")
 
+    def label_of(self, value: Value) -> Value:
+        """The label of the bin that holds one of the table's values."""
+        return self.labels[int(self._places(np.array([value], dtype=object))[0])]
+
+    def _places(self, values: NDArray[np.object_]) -> NDArray[np.intp]:
+        if self.edges:
+            return np.digitize(values.astype(float), self.edges[1:-1])
+        return np.array([self._index.get(value, _DISTINCT) for value in values.tolist()], dtype=np.intp)
+
     def of(self, sample: GroupSample, where: str) -> list[Bin]:
         """The count and share of each bin in one row, whose conversations `where` selects."""
-        if self.edges:
-            places = np.digitize(sample.values.astype(float), self.edges[1:-1])
-        else:
-            places = np.array([self._index.get(value, _DISTINCT) for value in sample.values.tolist()], dtype=np.intp)
+        places = self._places(sample.values)
         bins: list[Bin] = []
         for index, (label, condition) in enumerate(zip(self.labels, self.conditions, strict=True)):
             share = figures(intervals.rate(places == index, sample.units), Counter())

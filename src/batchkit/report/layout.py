@@ -5,17 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from batchkit.expr import writing
 from batchkit.report import grouping, wording
-from batchkit.report.shapes import Bin, DifferenceSide, Quality, QualityRow, Table, TableRow, Value
+from batchkit.report.selection import Number, Part, Section
+from batchkit.report.shapes import AnalysisReport, Bin, DifferenceSide, Quality, QualityRow, TableRow, Value
 
 _EXTRAS: tuple[Literal["chance", "range", "unanimous"], ...] = ("chance", "range", "unanimous")
-# The conversations behind each count of data quality, where an expression can select them.
-_TROUBLED = {
-    "stopped": writing.equals("state", "stopped"),
-    "failed": writing.equals("state", "failed"),
-    **{word: writing.equals("finish", finish) for finish, word in wording.FINISHES.items()},
-}
 
 
 class Role(StrEnum):
@@ -34,14 +28,15 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class TableCell:
-    """A value as people read it. `where` selects the conversations behind it, and `hint` gives it in full."""
+    """A value as people read it. `behind` names its observations, and `hint` gives it in full."""
 
     text: str
     value: Value = None
-    where: str | None = None
+    behind: Number | None = None
     hint: str | None = None
     aside: str = ""  # Stands beside the text, in smaller type.
     sampled: bool = False
+    missing: "TableCell | None" = None  # Where one cell stands for a row, the count of its missing observations.
 
 
 @dataclass(frozen=True)
@@ -90,13 +85,13 @@ class Layout:
         return [column for column in self.columns if column.role not in roles]
 
 
-def lay_out(table: Table, most_rows: int | None = None) -> Layout:
+def lay_out(table: AnalysisReport, most_rows: int | None = None) -> Layout:
     """An analysis, or only its first rows."""
     rows = table["rows"][:most_rows]
     if not rows:
         return Layout([])
-    figures = _bins(rows) if table["figure"] == "histogram" else _estimates(table, rows)
-    columns = [*_groups(table["by"], rows), *figures, *_sizes(rows)]
+    figures = _bins(table, rows) if table["figure"] == "histogram" else _estimates(table, rows)
+    columns = [*_groups(table["by"], rows), *figures, *_sizes(table, rows)]
     crosstabs = _CROSSTABS[table["figure"]](table, rows) if table["figure"] in _CROSSTABS else []
     return Layout(columns, list(crosstabs), [mark for row in rows for mark in _marks(row)])
 
@@ -108,8 +103,7 @@ def lay_out_quality(quality: Quality, rows: Sequence[QualityRow]) -> Layout:
         cells = []
         for row in rows:
             count = wording.count_of(row, name)
-            where = writing.all_of([row["where"], _TROUBLED.get(name)])
-            cells.append(TableCell(f"{count:,}", count, where if count or name not in wording.TROUBLES else None))
+            cells.append(TableCell(f"{count:,}", count, Number(Section.QUALITY, name, row["group"]) if count else None))
         columns.append(Column(Role.FIGURE, name.replace("_", " "), cells))
     return Layout(columns)
 
@@ -118,106 +112,116 @@ def _groups(by: Sequence[str], rows: Sequence[TableRow | QualityRow]) -> list[Co
     return [Column(Role.GROUP, name, [TableCell(wording.label(row["group"][name])) for row in rows]) for name in by]
 
 
-def _estimates(table: Table, rows: Sequence[TableRow]) -> Iterator[Column]:
+def _behind(table: AnalysisReport, row: TableRow, count: int, part: Part = Part.VALUES, *of: Value) -> Number | None:
+    """The name of a part of a row, unless it has no observations."""
+    return Number(Section.ANALYSIS, table["name"], row["group"], part, of) if count else None
+
+
+def _estimates(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
     share = table["share"]
 
-    def number(value: float | None, where: str, as_share: bool = share) -> TableCell:
-        return TableCell(wording.number(value, as_share), value, where)
+    def number(row: TableRow, value: float | None, as_share: bool = share) -> TableCell:
+        return TableCell(wording.number(value, as_share), value, _behind(table, row, row["n"]))
 
     def side(row: TableRow, own: DifferenceSide) -> TableCell:
-        hint = wording.result(own, row["unit"], share)
-        return TableCell(wording.number(own["estimate"], share), own["estimate"], own["where"], hint)
+        behind, hint = _behind(table, row, own["n"], Part.SIDE, own["level"]), wording.result(own, row["unit"], share)
+        return TableCell(wording.number(own["estimate"], share), own["estimate"], behind, hint)
+
+    def differing(row: TableRow) -> TableCell:
+        count = row["differing"]
+        return TableCell(f"{count:,}", count, _behind(table, row, count, Part.DIFFERING))
 
     for index, first in enumerate(rows[0].get("sides", [])):
         yield Column(Role.SIDE, first["level"], [side(row, row["sides"][index]) for row in rows])
     heading = "difference" if table["difference"] else "estimate"
-    yield Column(Role.ESTIMATE, heading, [number(row["estimate"], row["where"]) for row in rows])
-    yield Column(
-        Role.FIGURE, "95% interval", [TableCell(wording.interval(row, share), where=row["where"]) for row in rows]
-    )
+    yield Column(Role.ESTIMATE, heading, [number(row, row["estimate"]) for row in rows])
+    yield Column(Role.FIGURE, "95% interval", [TableCell(wording.interval(row, share)) for row in rows])
     for name in _EXTRAS:
         if any(row.get(name) is not None for row in rows):
             as_share = share or name != "range"
-            yield Column(Role.FIGURE, name, [number(row.get(name), row["where"], as_share) for row in rows])
+            yield Column(Role.FIGURE, name, [number(row, row.get(name), as_share) for row in rows])
     if "differing" in rows[0]:
-        cells = [TableCell(f"{row['differing']:,}", row["differing"], row["where_differing"]) for row in rows]
-        yield Column(Role.FIGURE, "differing", cells)
+        yield Column(Role.FIGURE, "differing", [differing(row) for row in rows])
 
 
-def _bins(rows: Sequence[TableRow]) -> Iterator[Column]:
-    def count(own: Bin) -> TableCell:
+def _bins(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
+    def count(row: TableRow, own: Bin) -> TableCell:
         if not own["count"]:
             return TableCell("0", 0)
         hint = f"{wording.number(own['share'], True)} (95% interval {wording.interval(own, True)})"
-        return TableCell(f"{own['count']:,}", own["count"], own["where"], hint)
+        behind = _behind(table, row, own["count"], Part.BIN, own["value"])
+        return TableCell(f"{own['count']:,}", own["count"], behind, hint)
 
     for index, first in enumerate(rows[0]["bins"]):
-        yield Column(Role.BIN, wording.label(first["value"]), [count(row["bins"][index]) for row in rows])
+        yield Column(Role.BIN, wording.label(first["value"]), [count(row, row["bins"][index]) for row in rows])
 
 
-def _sizes(rows: Sequence[TableRow]) -> Iterator[Column]:
+def _sizes(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
     def size(row: TableRow) -> TableCell:
         aside = f"in {row['units']:,}" if row["n"] and row["units"] != row["n"] else ""
-        return TableCell(f"{row['n']:,}", row["n"], row["where"], aside=aside, sampled=row.get("sampled", False))
+        behind = _behind(table, row, row["n"])
+        return TableCell(f"{row['n']:,}", row["n"], behind, aside=aside, sampled=row.get("sampled", False))
 
     yield Column(Role.SIZE, "n", [size(row) for row in rows])
     if any(row["units"] != row["n"] for row in rows):
         yield Column(Role.UNITS, "units", [TableCell(f"{row['units']:,}", row["units"]) for row in rows])
-    missing = [TableCell(wording.missing(row), grouping.absent([row]), row.get("where_missing")) for row in rows]
-    yield Column(Role.MISSING, "missing", missing)
+    yield Column(Role.MISSING, "missing", [_missing(table, row, wording.missing(row)) for row in rows])
 
 
-def _point(row: TableRow | None, share: bool) -> TableCell | None:
+def _missing(table: AnalysisReport, row: TableRow, text: str) -> TableCell:
+    count = grouping.absent([row])
+    return TableCell(text, count, _behind(table, row, count, Part.MISSING))
+
+
+def _point(table: AnalysisReport, row: TableRow | None) -> TableCell | None:
     """A row as one cell."""
     if row is None:
         return None
-    aside = f"n {row['n']:,}" + (f" ({grouping.absent([row]):,})" if row["missing"] else "")
-    hint = wording.result(row, row["unit"], share)
-    return TableCell(wording.number(row["estimate"], share), row["estimate"], row["where"], hint, aside)
+    text, hint = wording.number(row["estimate"], table["share"]), wording.result(row, row["unit"], table["share"])
+    missing = _missing(table, row, f"{grouping.absent([row]):,}") if row["missing"] else None
+    return TableCell(text, row["estimate"], _behind(table, row, row["n"]), hint, f"n {row['n']:,}", missing=missing)
 
 
 def _labels(values: Sequence[Value]) -> list[str]:
     return [wording.label(value) for value in values]
 
 
-def _curves(table: Table, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
+def _curves(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
     """A line for each curve, with the turns across."""
     by, turns = grouping.without(table["by"], "turn"), grouping.turns(rows)
     lines = []
     for key, own in grouping.grouped(rows, by).items():
         placed = {row["group"]["turn"]: row for row in own}
-        lines.append((_labels(key), [_point(placed.get(turn), table["share"]) for turn in turns]))
+        lines.append((_labels(key), [_point(table, placed.get(turn)) for turn in turns]))
     yield Crosstab("", by, [f"turn {turn}" if turn == turns[0] else str(turn) for turn in turns], lines)
 
 
-def _confusions(table: Table, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
+def _confusions(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
     down, across = table["axes"]
     for row in rows:
         labels, lines = row["labels"], []
         for label, counts in zip(labels, row["counts"], strict=True):
             cells: list[TableCell | None] = []
             for other, count in zip(labels, counts, strict=True):
-                where = writing.all_of([row["where"], writing.equals(down, label), writing.equals(across, other)])
-                cells.append(TableCell(f"{count:,}", count, where if count else None))
+                cells.append(TableCell(f"{count:,}", count, _behind(table, row, count, Part.TILE, label, other)))
             lines.append((_labels([label]), cells))
         if labels:
             group = "".join(f"{level}. " for level in _labels(list(row["group"].values())))
             yield Crosstab(f"{group}Down: {down}. Across: {across}.", [""], _labels(labels), lines)
 
 
-def _pairs(table: Table, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
+def _pairs(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
     *by, name, _ = table["by"]
     for key, own in grouping.grouped(rows, by).items():
         order, square = grouping.square(own, name)
         lines = [
-            (_labels([level]), [_point(row, table["share"]) for row in line])
-            for level, line in zip(order, square, strict=True)
+            (_labels([level]), [_point(table, row) for row in line]) for level, line in zip(order, square, strict=True)
         ]
         sampled = any(row["sampled"] for row in own)
         yield Crosstab(" · ".join(_labels(key)), ["row against column"], _labels(order), lines, sampled)
 
 
-_CROSSTABS: dict[str, Callable[[Table, Sequence[TableRow]], Iterator[Crosstab]]] = {
+_CROSSTABS: dict[str, Callable[[AnalysisReport, Sequence[TableRow]], Iterator[Crosstab]]] = {
     "curve": _curves,
     "matrix": _confusions,
     "pairwise": _pairs,

@@ -1,8 +1,7 @@
-"""A page of the conversations that match a filter, each as one line."""
+"""Members of a selection, each as one line of a list."""
 
-import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,17 +9,17 @@ import polars as pl
 
 from batchkit.expr.expressions import expression
 from batchkit.expr.missing import NOT_TAKEN, Missing, is_true
-from batchkit.measures.columns import rows_in
+from batchkit.measures.columns import looked_up, rows_in
 from batchkit.measures.conversations import IS_ANSWERED, SPOT
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import RevisionCell, as_cells
 from batchkit.measures.scorer import Scorer
-from batchkit.report import selection, transcripts
+from batchkit.report import matching, transcripts
 from batchkit.report.selection import Filter
 from batchkit.report.shapes import Value
 from batchkit.report.wording import FINISHES
 from batchkit.store import frames
-from batchkit.store.frames import ReplyText
+from batchkit.store.frames import REPLICATES, ReplyText
 
 _EXCERPT = 220  # Characters.
 _VALUES = 4  # On a line.
@@ -35,122 +34,134 @@ class Excerpt(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ListedConversation:
-    """A conversation in a list. `turn` is the one that is most to the point, and `turns` how many are answered."""
+class Member:
+    """Where to find a member of a selection: its `position` there, from 1, its conversation's name, and its turn."""
 
+    position: int
     name: str
+    turn: int | None
+
+
+@dataclass(frozen=True)
+class Line(Member):
+    """A member in a list. `turns` is how many turns of its conversation are answered."""
+
     cell: RevisionCell
     replicate: int
+    against: str | None  # What tells the other conversation of a pair from this one.
+    note: str | None  # The observation's value, or the call's error.
     state: str
     finishes: list[str]  # Those of its turns that were not ordinary.
-    turn: int | None
     turns: int
-    excerpt: Excerpt
+    excerpt: Excerpt | None
     readings: dict[str, Value]  # A value, or the reason for none.
     sampled: bool  # Whether any of those rests on probabilities that are estimated from samples.
 
 
-@dataclass(frozen=True)
-class Listing:
-    """`seen` of the `total` conversations have been looked at. `cursor` names the last, unless it ends the study."""
-
-    lines: list[ListedConversation]
-    cursor: str | None
-    seen: int
-    total: int
+def located(scorer: Scorer, members: pl.DataFrame, wanted: Filter) -> list[Member]:
+    """Members, each with its `position`."""
+    if members.is_empty():
+        return []
+    rows = _placed(_read(scorer, members), members, wanted)
+    return [Member(*row) for row in rows.select("position", "name", "number").iter_rows()]
 
 
-class _Turn(NamedTuple):
-    at: int
-    number: int
-    text: ReplyText
-    holds: bool  # Whether the filter's condition is about turns, and holds at this one.
-
-
-def page(scorer: Scorer, wanted: Filter, after: str | None, size: int, seconds: float) -> Listing:
-    """The matches that follow a conversation. The page ends early, with a cursor, when the time is up."""
-    revision, deadline = scorer.revision, time.monotonic() + seconds
-    names = selection.condition(revision, wanted.where).names
-    measures = sorted(transcripts.without(revision, scorer.unfitted()), key=lambda name: name not in names)
-    lines: list[ListedConversation] = []
-    for readings, matches in selection.matching(scorer, wanted, selection.following(revision, after), streamed=True):
-        matches = matches[: size - len(lines)]
-        if not matches.is_empty():
-            lines += _lines(readings.only(matches), wanted, measures)
-        if len(lines) == size or time.monotonic() > deadline:
-            last = matches[-1] if len(lines) == size else readings.conversations.rows["conversation"][-1]
-            cell_id, replicate = divmod(last, frames.REPLICATES)
-            seen = frames.conversation_count(revision.tx, range(revision.cell_ids.start, cell_id)) + replicate
-            if seen < revision.conversations:
-                (cell,) = as_cells(revision.cells([cell_id]))
-                return Listing(lines, f"{cell.name}-{replicate}", seen, revision.conversations)
-            break
-    return Listing(lines, None, revision.conversations, revision.conversations)
-
-
-def _lines(readings: ConversationReadings, wanted: Filter, measures: Sequence[str]) -> Iterator[ListedConversation]:
+def lines(scorer: Scorer, members: pl.DataFrame, wanted: Filter, first_names: set[str]) -> list[Line]:
+    """Members, each with its `position`. The measures among `first_names` are shown before any others."""
+    if members.is_empty():
+        return []
+    revision, readings = scorer.revision, _read(scorer, members)
     conversations = readings.conversations
-    cells = {cell.id: cell for cell in as_cells(conversations.cells.rows)}
-    turns, states = _answered_turns(readings, wanted), conversations.states
-    telling = [_telling(turns[number], wanted) for number in states["conversation"]]
-    positions = pl.Series([turn.at if turn else 0 for turn in telling], dtype=pl.Int32)
-    values = _values(readings, states.select("conversation", at=positions), measures)
-    sampled = transcripts.sampled(readings, readings.revision.needs({name for own in values for name in own}))
-    rows = states.select("conversation", "cell", "replicate", "state").iter_rows()
-    for (number, cell_id, replicate, state), turn, own_values in zip(rows, telling, values, strict=True):
-        own = turns[number]
-        finishes = [FINISHES[each.text.finish] for each in own if each.text.finish in FINISHES]
-        yield ListedConversation(
-            name=f"{cells[cell_id].name}-{replicate}",
-            cell=cells[cell_id],
-            replicate=replicate,
-            state=state,
-            finishes=list(dict.fromkeys(finishes)),
-            turn=turn.number if turn else None,
-            turns=len(own),
-            excerpt=_excerpt((turn or own[-1]).text, wanted) if own else Excerpt("", "", ""),
+    rows = looked_up(_placed(readings, members, wanted), conversations.states, ["conversation"])
+    others = revision.cells((rows["other"].drop_nulls() // REPLICATES).unique().to_list())
+    cells = {cell.id: cell for cell in (*as_cells(conversations.cells.rows), *as_cells(others))}
+    answered: dict[int, dict[int, tuple[int, str]]] = defaultdict(dict)  # By conversation and turn: call and finish.
+    for number, turn, *own in conversations.turns.filter(IS_ANSWERED)[
+        "conversation", "number", "call", "finish"
+    ].rows():
+        answered[number][turn] = tuple(own)
+    shown = [_shown_call(answered[number], turn) for number, turn in rows["conversation", "number"].rows()]
+    texts = frames.texts_of(revision.tx, set(filter(None, shown)), with_user=matching.reads_user(wanted))
+    measures = sorted(transcripts.without(revision, scorer.unfitted()), key=lambda name: name not in first_names)
+    values = _values(readings, rows.select("conversation", pl.col("at").fill_null(0)), measures)
+    sampled = transcripts.sampled(readings, revision.needs({name for own in values for name in own}))
+    found = []
+    for row, call, own_values in zip(rows.iter_rows(named=True), shown, values, strict=True):
+        cell, turns = cells[row["cell"]], answered[row["conversation"]]
+        line = Line(
+            position=row["position"],
+            name=row["name"],
+            turn=row["number"],
+            cell=cell,
+            replicate=row["replicate"],
+            against=_difference(cell, cells[row["other"] // REPLICATES]) if row["other"] else None,
+            note=row["note"],
+            state=row["state"],
+            finishes=list(dict.fromkeys(FINISHES[finish] for _, finish in turns.values() if finish in FINISHES)),
+            turns=len(turns),
+            excerpt=_excerpt(texts[call], wanted) if call else None,
             readings=own_values,
-            sampled=not readings.revision.needs(own_values).isdisjoint(sampled[number]),
+            sampled=not revision.needs(own_values).isdisjoint(sampled[row["conversation"]]),
         )
+        found.append(line)
+    return found
 
 
-def _answered_turns(readings: ConversationReadings, wanted: Filter) -> dict[int, list[_Turn]]:
-    """By conversation."""
-    answered = readings.conversations.turns.filter(IS_ANSWERED)
-    texts = frames.texts_of(readings.revision.tx, set(answered["call"]), with_user=bool(wanted.text))
-    held = readings.evaluate(expression(wanted.where))
-    spots = rows_in(held.spots, held.conversations.filter(~pl.col("whole")))
-    holding = set(spots.filter(readings.values.test(is_true, spots["value"])).select(SPOT).iter_rows())
-    turns = defaultdict(list)
-    for conversation, at, number, call in answered.select(*SPOT, "number", "call").iter_rows():
-        turns[conversation].append(_Turn(at, number, texts[call], (conversation, at) in holding))
-    return turns
+def _read(scorer: Scorer, members: pl.DataFrame) -> ConversationReadings:
+    return scorer.read(members["conversation"].unique().sort())
 
 
-def _telling(turns: list[_Turn], wanted: Filter) -> _Turn | None:
-    """The first turn with the filter's text, or else with its status, or else at which its condition holds."""
+def _placed(readings: ConversationReadings, members: pl.DataFrame, wanted: Filter) -> pl.DataFrame:
+    """Members with their conversation's `name` and their turn's `number`. One that has no turn gets the filter's."""
+    conversations = readings.conversations
+    if members["at"].null_count() and (telling := _telling(readings, wanted)) is not None:
+        first = telling.group_by("conversation").agg(telling=pl.col("at").min())
+        members = looked_up(members, first, ["conversation"]).with_columns(at=pl.coalesce("at", "telling"))
+    members = looked_up(members, conversations.turns.select(*SPOT, "number"), SPOT)
+    return looked_up(members, conversations.names, ["conversation"])
+
+
+def _telling(readings: ConversationReadings, wanted: Filter) -> pl.DataFrame | None:
+    """The spots with the filter's text, or else with its status, or else at which its condition holds."""
     if wanted.text:
-        return next(turn for turn in turns if wanted.find(turn.text.reply) or wanted.find(turn.text.user))
-    with_status = [turn for turn in turns if FINISHES.get(turn.text.finish) == wanted.status]
-    return next(iter(with_status or [turn for turn in turns if turn.holds]), None)
+        return matching.with_text(readings.revision, readings.conversations.turns.filter(IS_ANSWERED), wanted)
+    if wanted.status and "at" in (spots := matching.with_status(readings, wanted.status)).columns:
+        return spots
+    condition = expression(wanted.where)
+    if condition.names <= set(readings.revision.factors):
+        return None
+    held = readings.evaluate(condition)
+    spots = rows_in(held.spots, held.conversations.filter(~pl.col("whole")))
+    return spots.filter(readings.values.test(is_true, spots["value"]))
+
+
+def _shown_call(answered: dict[int, tuple[int, str]], turn: int | None) -> int | None:
+    """The call of a member's turn, or with no turn that of the last. None if it has no answer."""
+    found = answered.get(turn or max(answered, default=0))
+    return found[0] if found else None
+
+
+def _difference(cell: RevisionCell, other: RevisionCell) -> str:
+    return other.label([name for name in ("model", *other.factors) if other.level(name) != cell.level(name)])
 
 
 def _values(readings: ConversationReadings, spots: pl.DataFrame, measures: Sequence[str]) -> list[dict[str, Value]]:
-    """For each spot, the first few measures that have a value there."""
+    """For each spot, the first few of these measures, or of their criteria, that have a value there."""
     found: list[dict[str, Value]] = [{} for _ in range(spots.height)]
-    for name in measures:
+    reported = readings.revision.reported
+    for name in (name for measure in measures for name in reported if reported[name][0] == measure):
         if all(len(own) == _VALUES for own in found):
             break
-        values = readings.values.decode(readings.series(name).at(spots, readings.values)["value"])
+        values = readings.values.decode(readings.series(*reported[name]).at(spots, readings.values)["value"])
         for own, value in zip(found, values, strict=True):
             if value is not NOT_TAKEN and len(own) < _VALUES:
-                own[name] = value.reason if isinstance(value, Missing) else value
+                own[name] = value.reason.replace("_", " ") if isinstance(value, Missing) else value
     return found
 
 
 def _excerpt(turn: ReplyText, wanted: Filter) -> Excerpt:
     text, start, end = turn.reply, 0, 0
-    if found := wanted.find(turn.reply) or wanted.find(turn.user):
+    if wanted.text and (found := matching.find(wanted, turn)):
         text, (start, end) = found.string, found.span()
     first = max(start - _EXCERPT // 4, 0)
     last = max(first + _EXCERPT, end)

@@ -41,6 +41,7 @@ class MeasureTable:
         self.choose_kind = choose_kind
         self._within_panel = self.kind == "agreement" and not spec.set_side_by_side
         self.by: list[str] = getattr(spec, "by", None) or []
+        self.columns = [*self.by, "between"] if self._within_panel else self.by  # The parts of a key.
         self.observations = Observations(revision, values, spec, getattr(spec, "grouped_by", []))
         self.expressions = [expression(source) for source in spec.expressions or [getattr(spec, self.kind)]]
         if self.kind in ("rate", "auc"):
@@ -132,7 +133,7 @@ class MeasureTable:
         samples = [sample for group in pooled.groups for sample in group.samples]
         kind = _suited_kind(samples) if self.choose_kind else self.kind
         bins = estimates.Bins(self.expressions[0].source, samples) if kind == "histogram" else None
-        by = [*self.by, "between"] if self._within_panel else self.by
+        by = self.columns
         table: Table = {
             "kind": kind,
             "of": self._described(kind),

@@ -28,6 +28,7 @@ from batchkit.store.frames import REPLICATES
 Key = tuple[Value, ...]
 # `key` is the code of an observation's group. `origin` is null unless other arms may list the same observation.
 SCHEMA = pl.Schema({"key": CODE, "conversation": pl.Int64, "value": CODE, "origin": pl.UInt64})
+_PLACE = {"at": pl.Int32, "other": pl.Int64}  # An observation's turn, or the other conversation of its pair.
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,10 @@ def _counted(codes: NDArray[np.uint32], reasons: dict[int, str]) -> Counter[str]
     return Counter({reason: counts[code] for code, reason in reasons.items() if counts[code]})
 
 
+def _models(cells: pl.DataFrame) -> list[str]:
+    return cells["model"].unique(maintain_order=True).to_list()
+
+
 def _is_crossed(rows: pl.DataFrame, sets_of_columns: list[list[str]]) -> bool:
     """Whether the rows have every combination of what each set of columns holds."""
     sizes = [rows.n_unique(columns) for columns in sets_of_columns if columns]
@@ -118,6 +123,7 @@ class Observations:
         self._cells: list[pl.DataFrame] = []
         self._covered: list[pl.DataFrame] = []
         self._rows = [SCHEMA.to_frame()]
+        self.traced = False  # Set this to keep where each observation stands, for `members`.
 
     def note_cells(self, cells: Cells) -> pl.Series:
         """Note the levels of cells that observations may come from. Returns the code of each one's key by levels."""
@@ -142,18 +148,31 @@ class Observations:
 
     def add(self, rows: pl.DataFrame, covered_cells: pl.Series) -> None:
         """Add observations, as `SCHEMA`. The table draws on the cells given, even on one that has no observation."""
-        self._rows.append(rows.select(SCHEMA.names()))
+        places = [name for name in _PLACE if self.traced and name in rows.columns]
+        self._rows.append(rows.select(*SCHEMA, *places))
         self._covered.append(pl.DataFrame({"cell": covered_cells}))
 
     def pool(self) -> Pooled:
         """Settle which cells are pooled, and sort the observations into groups."""
-        cells = rows_in(pl.concat(self._cells), pl.concat(self._covered), "cell").unique("cell", maintain_order=True)
-        kept = self._balanced(cells)
+        cells, kept = self._pooled_cells()
         notes = [f"Left out, to keep the coverage even: {listed(kept.left_out)}."] if kept.left_out else []
         if kept.uneven or self._is_tilted_by_exclusion():
             notes.append("This pools parts of the grid that are not evenly covered.")
-        groups = sorted(self._groups(cells.filter(~pl.col("cell").is_in(kept.dropped))), key=self._rank())
+        groups = sorted(self._groups(cells), key=self._rank())
         return Pooled(groups, kept.left_out, notes, [self.filter.source, kept.where])
+
+    def members(self, is_wanted: Callable[[Key], bool]) -> pl.DataFrame:
+        """The observations of a group, as `SCHEMA`, each with where it stands, its `side` and its `unit`."""
+        everything = pl.concat([pl.DataFrame(schema={**SCHEMA, **_PLACE}), *self._rows], how="diagonal")
+        keys = [key for key in everything["key"].unique() if is_wanted(self.values[key])]
+        rows, chosen = self._placed(everything.filter(pl.col("key").is_in(keys)), self._pooled_cells()[0])
+        unit = next(iter(chosen.values()), "conversation")
+        return rows.drop_nulls("side").select(*SCHEMA, *_PLACE, "side", unit=f"unit {unit}")
+
+    def _pooled_cells(self) -> tuple[pl.DataFrame, Balance]:
+        cells = rows_in(pl.concat(self._cells), pl.concat(self._covered), "cell").unique("cell", maintain_order=True)
+        kept = self._balanced(cells)
+        return cells.filter(~pl.col("cell").is_in(kept.dropped)), kept
 
     def conditions(self, key: Key) -> list[str]:
         """The conditions that select the observations of one group."""
@@ -190,7 +209,7 @@ class Observations:
         return any(names & apart & self._random and names - apart - {"model"} for names in rules)
 
     def _groups(self, cells: pl.DataFrame) -> Iterator[Group]:
-        everything = pl.concat(self._rows).with_columns(cell=pl.col("conversation") // REPLICATES)
+        everything = pl.concat(self._rows, how="diagonal")
         first_seen = everything["value"].unique(maintain_order=True).to_list()
         reasons = {code: self.values[code].reason for code in first_seen if isinstance(self.values[code], Missing)}
         decoded = np.empty(max(first_seen, default=0) + 1, dtype=object)
@@ -198,21 +217,9 @@ class Observations:
             value = self.values[code]
             decoded[code] = value if isinstance(value, tuple) else plain(value)
 
-        units = self._unit_numbers()
-        side = pl.lit(0)
-        if self.contrast:
-            side = pl.col(level_column(self.contrast)).replace_strict(self.sides, [0, 1], default=None)
-        models = cells["model"].unique(maintain_order=True).to_list()
-        model = pl.col("model").replace_strict(models, range(len(models)), return_dtype=pl.Int64)
-        rows = everything.join(cells.select("cell", side=side, model=model, **units), on="cell", maintain_order="left")
-        rows = rows.with_columns(pl.col("unit conversation") * REPLICATES + pl.col("conversation") % REPLICATES)
-        keys = everything.select("key").unique(maintain_order=True)
-        summaries = rows.group_by("key").agg(pl.len(), pl.col(list(units)[1:]).n_unique())
-        chosen = {row["key"]: self._unit(row) for row in summaries.iter_rows(named=True)}
-        if rows["origin"].null_count() < rows.height:  # A turn that several arms list counts once.
-            is_first = pl.struct("key", "side", "origin", "value").is_first_distinct()
-            rows = rows.filter(pl.col("origin").is_null() | is_first)
-
+        rows, chosen = self._placed(everything, cells)
+        keys, models = everything.select("key").unique(maintain_order=True), _models(cells)
+        units = {f"unit {unit}" for unit in chosen.values()}
         rows = rows.sort("key", maintain_order=True)
         columns = {name: rows[name].to_numpy() for name in ("key", "side", "value", "model", *units)}
         is_missing = np.isin(columns["value"], list(reasons))
@@ -235,6 +242,23 @@ class Observations:
                     GroupSample(decoded[codes[read]], numbers[read], missing, lost, of_model[read], by_model)
                 )
             yield Group(self.values[key], chosen[key], samples)
+
+    def _placed(self, rows: pl.DataFrame, cells: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, str]]:
+        """The observations in these cells, each once, with its side, model and possible units; and each key's unit."""
+        units, models = self._unit_numbers(), _models(cells)
+        side = pl.lit(0)
+        if self.contrast:
+            side = pl.col(level_column(self.contrast)).replace_strict(self.sides, [0, 1], default=None)
+        model = pl.col("model").replace_strict(models, range(len(models)), return_dtype=pl.Int64)
+        rows = rows.with_columns(cell=pl.col("conversation") // REPLICATES)
+        rows = rows.join(cells.select("cell", side=side, model=model, **units), on="cell", maintain_order="left")
+        rows = rows.with_columns(pl.col("unit conversation") * REPLICATES + pl.col("conversation") % REPLICATES)
+        summaries = rows.group_by("key").agg(pl.len(), pl.col(list(units)[1:]).n_unique())
+        chosen = {row["key"]: self._unit(row) for row in summaries.iter_rows(named=True)}
+        if rows["origin"].null_count() < rows.height:  # A turn that several arms list counts once.
+            is_first = pl.struct("key", "side", "origin", "value").is_first_distinct()
+            rows = rows.filter(pl.col("origin").is_null() | is_first)
+        return rows, chosen
 
     def _unit_numbers(self) -> dict[str, pl.Expr]:
         """For each thing that may be a group's unit, a number for each cell. A trunk with all its arms is one."""

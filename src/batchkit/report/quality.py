@@ -16,11 +16,22 @@ from batchkit.store import causes
 
 STATES = ("done", "stopped", "failed", "running")
 _NO_TEXT = "A reply had no text to continue from."
+# Which answered turns each count is of.
+OF_TURNS = {word: (pl.col("finish") == finish) & pl.col("generated") for finish, word in FINISHES.items()}
+OF_TURNS["history_dropped"] = pl.col("history_dropped")
 
 
 def designed_factors(revision: Revision) -> list[str]:
     """Those that make a row of a default table. Draws, and the items of a data file, are pooled."""
     return [name for name in revision.factors if name not in (*revision.design.tables, *revision.grid.draws)]
+
+
+def stopped(conversations: Conversations) -> pl.DataFrame:
+    """The conversations that stopped, each with its `cause`."""
+    rows = conversations.states.filter(pl.col("state") == "stopped")
+    errors = causes.errors(conversations.revision.tx, set(rows["held_at"]))
+    found = [errors.get(call) or _NO_TEXT for call in rows["held_at"]]
+    return rows.with_columns(cause=pl.Series(found, dtype=pl.String))
 
 
 class QualityTable:
@@ -41,20 +52,14 @@ class QualityTable:
         answered = conversations.turns.select("cell", "finish", "history_dropped", "absent", "generated").filter(
             IS_ANSWERED
         )
-        turns = answered.group_by("cell").agg(
-            turns=pl.len(),
-            **{word: ((pl.col("finish") == finish) & pl.col("generated")).sum() for finish, word in FINISHES.items()},
-            history_dropped=pl.col("history_dropped").sum(),
-        )
+        turns = answered.group_by("cell").agg(turns=pl.len(), **{name: held.sum() for name, held in OF_TURNS.items()})
         counts = looked_up(
             looked_up(conversations.cells.rows.select("cell", *self._columns), states, ["cell"]), turns, ["cell"]
         )
         self._counts.append(counts.drop("cell").group_by(self._columns, maintain_order=True).sum())
-        held_at = conversations.states.filter(pl.col("state") == "stopped")["held_at"].to_list()
-        errors = causes.errors(self.revision.tx, set(held_at))
-        self._stops.update(errors.get(call) or _NO_TEXT for call in held_at)
+        self._stops.update(stopped(conversations)["cause"])
 
-    def table(self) -> Quality:
+    def table(self, unread: dict[str, int]) -> Quality:
         rows, identical = [], self.copies.by_levels(self._columns)
         for counts in pl.concat(self._counts).group_by(self._columns, maintain_order=True).sum().iter_rows(named=True):
             levels = [counts.pop(column) for column in self._columns]
@@ -64,4 +69,4 @@ class QualityTable:
         models: list[object] = list(self.revision.design.level_names("model"))
         rows.sort(key=lambda row: models.index(row["group"]["model"]))
         stops = [StoppedConversations(cause=cause, conversations=count) for cause, count in self._stops.most_common()]
-        return {"by": self.by, "rows": rows, "stops": stops}
+        return {"by": self.by, "rows": rows, "stops": stops, "unread": unread}

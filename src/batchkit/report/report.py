@@ -30,7 +30,7 @@ def report(store: Store, study_id: int, number: int | None) -> Report:
             {"name": name, "title": grid.analyses[name].title if grid.analyses else "", **work.result(table)}
             for name, table in asked.items()
         ]
-        quality, origins = work.quality.table(), _provenance(revision)
+        quality, origins = work.quality.table(work.unread.counts()), _provenance(revision)
         waiting = any(row["running"] for row in quality["rows"]) or any(
             "pending" in row["missing"] for table in analyses for row in table["rows"]
         )

@@ -1,111 +1,175 @@
-"""Choosing conversations: by name, or by a filter."""
+"""A selection: the name of an exact set of observations, in an order. An address can hold one."""
 
-import re
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import polars as pl
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 from batchkit.errors import InputError
-from batchkit.expr.expressions import Expression, expression
-from batchkit.expr.missing import is_true
-from batchkit.grid import conditions
-from batchkit.measures.columns import rows_in
-from batchkit.measures.conversations import IS_ANSWERED, Conversations, conversation_number, in_parts
-from batchkit.measures.readings import ConversationReadings
-from batchkit.measures.revision import Revision, RevisionCell
-from batchkit.measures.scorer import Scorer, scoring
-from batchkit.report.quality import STATES
-from batchkit.report.wording import FINISHES
-from batchkit.store import frames
-from batchkit.store.database import Store
+from batchkit.report import wording
+from batchkit.report.shapes import Group, Value
 from batchkit.suggestions import suggest
 
-STATUSES = (*STATES, *FINISHES.values())
+ANY_FAILURE = "any"
+_LEVEL = "by."
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+
+class Section(StrEnum):
+    """Where in the report a number stands."""
+
+    ANALYSIS = "analysis"
+    HYPOTHESIS = "hypothesis"
+    QUALITY = "quality"
+
+
+class Part(StrEnum):
+    """Which of a row's observations a number counts."""
+
+    VALUES = "values"  # All that have a value, which is the row's n.
+    MISSING = "missing"
+    SIDE = "side"  # Those at one level of a difference.
+    BIN = "bin"
+    TILE = "tile"  # Those in one cell of a confusion table.
+    DIFFERING = "differing"
+
+
+class Speaker(StrEnum):
+    """Whose text a search reads."""
+
+    ANYONE = "all"
+    MODEL = "replies"
+    USER = "messages"
+
+
+@dataclass(frozen=True)
+class Number:
+    """A number of the report.
+
+    `name` is that of its analysis or hypothesis, or of a count of data quality. `row` has the levels of its row.
+    `of` has the level of a side, the label of a bin, the two labels of a tile, the cause of some stopped conversations
+    or the measure of some unread replies.
+    """
+
+    section: Section
+    name: str
+    row: Group = field(default_factory=dict)
+    part: Part = Part.VALUES
+    of: tuple[Value, ...] = ()
+
+    def described(self) -> str:
+        levels = [f"{name} {wording.label(level)}" for name, level in self.row.items()]
+        kind = [] if self.part is Part.VALUES else [self.part.value]
+        own = " ".join([*kind, *map(wording.label, self.of)])
+        heading = "Data quality" if self.section is Section.QUALITY else self.section.capitalize()
+        return " · ".join(filter(None, [f"{heading}: {self.name.replace('_', ' ')}", *levels, own]))
 
 
 @dataclass(frozen=True)
 class Filter:
-    """It matches a conversation if `where` holds at a turn, it or a turn has the `status`, and a turn has `text`."""
+    """It matches a conversation at these `levels`, if `where` holds at a turn, it has the `status`, and the `text`."""
 
     where: str = "true"
     status: str = ""
     text: str = ""
-
-    def find(self, text: str) -> re.Match[str] | None:
-        """Where a message has the filter's text, in any letter case."""
-        return re.search(re.escape(self.text), text, re.IGNORECASE)
+    speaker: Speaker = Speaker.ANYONE
+    levels: Mapping[str, str] = field(default_factory=dict)
 
 
-def condition(revision: Revision, source: str) -> Expression:
-    """A filter's expression. Raises InputError with its mistakes."""
-    if found := list(conditions.mistakes(source, revision.design)):
-        raise InputError("\n".join(f"In the filter: {message}" for message in found))
-    return expression(source)
+@dataclass(frozen=True)
+class Selection:
+    """The observations behind a `number`, or the calls with a `failure`, or else conversations. `filter` narrows them.
+
+    A `failure` is the name of a failed call, which stands for all that failed as it did, or `any`. `sort` is a measure,
+    after a `-` for the highest first.
+    """
+
+    filter: Filter = field(default_factory=Filter)
+    number: Number | None = None
+    failure: str = ""
+    sort: str = ""
+
+    def parameters(self) -> dict[str, str]:
+        """What an address holds of it. Defaults are left out."""
+        wanted, found = self.filter, {}
+        if number := self.number:
+            found[number.section.value] = number.name
+            found["row"] = _json(number.row) if number.row else ""
+            found["part"] = "" if number.part is Part.VALUES else number.part.value
+            found["of"] = _json(number.of) if number.of else ""
+        found["failure"] = self.failure
+        found |= {_LEVEL + name: level for name, level in wanted.levels.items()}
+        found |= {"where": "" if wanted.where == "true" else wanted.where, "status": wanted.status, "text": wanted.text}
+        found["in"] = "" if wanted.speaker is Speaker.ANYONE or not wanted.text else wanted.speaker.value
+        found["sort"] = self.sort
+        return {name: value for name, value in found.items() if value}
+
+    def narrowed(self, where: str | None = None, sort: str | None = None) -> "Selection":
+        """The members that also meet this condition, in this order."""
+        conditions = [each for each in (self.filter.where, where) if each and each != "true"]
+        both = " and ".join(f"({each})" for each in conditions) if len(conditions) > 1 else "".join(conditions)
+        return replace(self, filter=replace(self.filter, where=both or "true"), sort=sort or self.sort)
+
+    def described(self) -> str:
+        """What it holds, in a few words. It is empty for all the conversations in the grid's order."""
+        wanted, parts = self.filter, []
+        if self.number:
+            parts.append(self.number.described())
+        if self.failure:
+            parts.append("Every failure" if self.failure == ANY_FAILURE else "Failures of one cause")
+        parts += [f"{name} {level}" for name, level in wanted.levels.items()]
+        parts += [wanted.status, "" if wanted.where == "true" else wanted.where, wanted.text and f"“{wanted.text}”"]
+        if self.sort:
+            parts.append(f"{'highest' if self.sort.startswith('-') else 'lowest'} {self.sort.removeprefix('-')} first")
+        return " · ".join(filter(None, parts))
+
+    def query(self) -> str:
+        """The part of an address that follows its `?`."""
+        return urlencode(self.parameters())
+
+    @classmethod
+    def from_address(cls, address: str) -> "Selection":
+        """The selection that an address of the dashboard holds. Its `query` alone will do."""
+        before, mark, after = address.partition("#")[0].partition("?")
+        if not mark and before and "=" not in before and not before.endswith("/transcripts"):
+            raise InputError(f"`{address}` is not the address of a list. Copy one from the dashboard's Transcripts.")
+        given = dict(parse_qsl(after if mark else before))
+        wanted = Filter(
+            where=given.get("where", "").strip() or "true",
+            status=given.get("status", ""),
+            text=given.get("text", ""),
+            speaker=_one_of(Speaker, "in", given.get("in", Speaker.ANYONE)),
+            levels={name.removeprefix(_LEVEL): level for name, level in given.items() if name.startswith(_LEVEL)},
+        )
+        number = _number(given)
+        if number and "failure" in given:
+            raise InputError("A selection is of a number or of a failure, not of both.")
+        return cls(wanted, number, given.get("failure", ""), given.get("sort", ""))
 
 
-def located(revision: Revision, name: str) -> tuple[RevisionCell, int | None]:
-    """The cell and the replicate that a conversation's name stands for. A cell's name has no replicate."""
-    cell_name, _, replicate = name.replace("\0", "").partition("-")
-    number = int(replicate) if replicate.isdecimal() and len(replicate) < 10 else 0
-    for cell in revision.cells_named(cell_name):
-        if not replicate or cell.has(number):
-            return cell, number or None
-    raise InputError(f"{revision.study.name} has no conversation `{name}`.")
+def _number(given: Mapping[str, str]) -> Number | None:
+    section = next((each for each in Section if each in given), None)
+    if section is None:
+        return None
+    damaged = InputError("This address is damaged. Follow the link in Results again.")
+    try:
+        row, of = json.loads(given.get("row", "{}")), json.loads(given.get("of", "[]"))
+    except (ValueError, RecursionError):
+        raise damaged from None
+    if not (isinstance(row, dict) and isinstance(of, list)):
+        raise damaged
+    if any(isinstance(value, dict | list) for value in (*row.values(), *of)):
+        raise damaged
+    return Number(section, given[section], row, _one_of(Part, "part", given.get("part", Part.VALUES)), tuple(of))
 
 
-def numbers_of(revision: Revision, name: str) -> list[range]:
-    """The numbers of the conversations that a conversation's or a cell's name stands for, in runs."""
-    cell, replicate = located(revision, name)
-    if replicate:
-        return [range(conversation_number(cell.id, replicate), conversation_number(cell.id, replicate + 1))]
-    runs = []
-    for each in revision.cells_named(cell.name):
-        first = conversation_number(each.id, each.replicates_before + 1)
-        runs.append(range(first, first + each.replicates))
-    return runs
+def _one_of(choices: type[_Choice], name: str, given: str) -> _Choice:
+    if given not in list(choices):
+        raise InputError(f"`{name}` cannot be `{given}`.{suggest(given, choices)}")
+    return choices(given)
 
 
-def following(revision: Revision, name: str | None) -> range:
-    """The numbers of the conversations after a conversation or a cell, or with None of all."""
-    return range(numbers_of(revision, name)[-1].stop if name else 0, sys.maxsize)
-
-
-def count(store: Store, study_id: int, number: int | None, where: str) -> int:
-    """How many conversations of a revision match."""
-    with scoring(store, study_id, number) as scorer:
-        return sum(len(matches) for _, matches in matching(scorer, Filter(where)))
-
-
-def matching(
-    scorer: Scorer, wanted: Filter, numbers: range | None = None, *, streamed: bool = False
-) -> Iterator[tuple[ConversationReadings, pl.Series]]:
-    """Chunk by chunk, the readings and the numbers of the conversations that match."""
-    if wanted.status and wanted.status not in STATUSES:
-        raise InputError(f"There is no status `{wanted.status}`.{suggest(wanted.status, STATUSES)}")
-    where = condition(scorer.revision, wanted.where)
-    for readings in scorer.chunks(condition=where, numbers=numbers, streamed=streamed):
-        conversations = readings.conversations
-        kept = conversations.rows.filter(readings.values.test(is_true, readings.holds(where)))
-        if wanted.status:
-            kept = rows_in(kept, _with_status(conversations, wanted.status))
-        if wanted.text:
-            kept = kept.filter(pl.col("conversation").is_in(_with_text(conversations, kept, wanted)))
-        yield readings, kept["conversation"]
-
-
-def _with_status(conversations: Conversations, status: str) -> pl.DataFrame:
-    if status in STATES:
-        return conversations.states.filter(pl.col("state") == status)
-    return conversations.turns.filter(pl.col("finish").replace(FINISHES) == status)
-
-
-def _with_text(conversations: Conversations, among: pl.DataFrame, wanted: Filter) -> set[int]:
-    revision = conversations.revision
-    found: set[int] = set()
-    for part in in_parts(rows_in(conversations.turns.filter(IS_ANSWERED), among)):
-        texts = frames.texts_of(revision.tx, set(part["call"]), with_user=True)
-        hits = {call for call, text in texts.items() if wanted.find(text.reply) or wanted.find(text.user)}
-        found.update(part.filter(pl.col("call").is_in(hits))["conversation"])
-    return found
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))

@@ -162,6 +162,7 @@ class Quality(TypedDict):
     by: list[str]
     rows: list[QualityRow]
     stops: list[StoppedConversations]  # The stopped conversations, commonest cause first.
+    unread: dict[str, int]  # By measure, how many replies it left unread.
 
 
 class RevisionSummary(TypedDict):

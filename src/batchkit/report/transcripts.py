@@ -11,7 +11,7 @@ from batchkit.measures.conversations import IS_ANSWERED, in_parts
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision, as_cells
 from batchkit.measures.scorer import scoring
-from batchkit.report import entries, selection
+from batchkit.report import entries, matching
 from batchkit.report.selection import Filter
 from batchkit.report.shapes import FailedProbe, ProbeAnswer, ShownReading, ShownTurn, Transcript
 from batchkit.store import causes, ids
@@ -29,12 +29,12 @@ def read(
     with scoring(store, study_id, number) as scorer:
         revision, wanted = scorer.revision, Filter(where or "true")
         # An embedding measure takes a pass over the whole study, so it is shown only if the filter needs it anyway.
-        filtered_by = revision.needs(selection.condition(revision, wanted.where).names)
+        filtered_by = revision.needs(matching.condition(revision, wanted.where).names)
         measures = without(revision, [each for each in revision.embedding_measures if each not in filtered_by])
-        following = selection.following(revision, after)
-        for run in selection.numbers_of(revision, name) if name else [following]:
+        following = matching.following(revision, after)
+        for run in matching.numbers_of(revision, name) if name else [following]:
             numbers = range(max(following.start, run.start), run.stop)
-            for readings, matches in selection.matching(scorer, wanted, numbers, streamed=True):
+            for readings, matches in matching.matching(scorer, wanted, numbers, streamed=True):
                 if not matches.is_empty():
                     yield from transcripts(readings.only(matches), measures)
 

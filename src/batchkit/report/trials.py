@@ -15,8 +15,9 @@ from batchkit.measures.conversations import SPOT
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision
 from batchkit.measures.scorer import Scorer
-from batchkit.report import entries, selection
+from batchkit.report import entries, matching
 from batchkit.report.observations import plain
+from batchkit.report.selection import Filter
 from batchkit.report.shapes import Value
 from batchkit.stats.agreement import krippendorff_alpha, level_of
 from batchkit.store import frames
@@ -76,7 +77,7 @@ def choose(scorer: Scorer, size: int, where: str) -> dict[str, int]:
     Calls are bought for a cell's first replicates, so one that matches brings those before it, which count.
     """
     candidates = []
-    for readings, matches in selection.matching(scorer, selection.Filter(where)):
+    for readings, matches in matching.matching(scorer, Filter(where)):
         conversations = readings.conversations
         rows = conversations.states.filter(pl.col("conversation").is_in(matches.implode()), pl.col("state") != "failed")
         names = conversations.cells.spread(conversations.cells.rows["name"], rows)
@@ -107,7 +108,7 @@ def results(study: Scorer, number: int, names: list[str], against: str | None) -
     trial = study.of_revision(number)
     tried = list(trial.chunks())
     conversations = [name for readings in tried for name in readings.conversations.names["name"]]
-    numbers = sorted(selection.numbers_of(study.revision, name)[0].start for name in conversations)
+    numbers = sorted(matching.numbers_of(study.revision, name)[0].start for name in conversations)
     for name, (measure, _) in trial.revision.reported.items():
         if measure not in names or name == against:
             continue

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import polars as pl
@@ -23,27 +23,47 @@ _MEASURED = 200  # Unread replies whose size is looked up, in each chunk.
 _INSTRUCTIONS, _VERDICT, _THINKING = 250, 40, 700  # Tokens, as a guess.
 
 
+def measures(revision: Revision) -> list[str]:
+    """Those that can leave a reply unread."""
+    return [name for name, measure in revision.grid.measures.items() if measure.kind in ("number", "choice")]
+
+
+def spots(readings: ConversationReadings, names: Sequence[str]) -> pl.DataFrame:
+    """The spots that any of these measures left unread."""
+    is_unread = pl.col("value") == readings.values.code(value_of(UNREAD))
+    found = [readings.series(name).spots.filter(is_unread).select(SPOT) for name in names]
+    return pl.concat([pl.DataFrame(schema={"conversation": pl.Int64, "at": pl.Int32}), *found])
+
+
+def replies(readings: ConversationReadings, name: str) -> pl.DataFrame:
+    """The calls whose replies a measure left unread, each at the first spot that has it."""
+    subjects = readings.conversations.subjects(readings.revision.grid.measures[name].of).calls
+    calls = subjects.drop_nulls("finish").join(spots(readings, [name]), on=SPOT, how="semi", maintain_order="left")
+    return calls.select(*SPOT, "cell", "call").unique("call", keep="first", maintain_order=True)
+
+
 class Unread:
     """Takes in conversations, and then gives a note for each measure that has unread replies."""
 
     def __init__(self, revision: Revision) -> None:
         self._revision = revision
-        measures = revision.grid.measures.items()
-        self._by_model = {name: Counter[str]() for name, measure in measures if measure.kind in ("number", "choice")}
+        self._by_model = {name: Counter[str]() for name in measures(revision)}
         self._sizes: dict[str, list[int]] = defaultdict(list)
 
     def add(self, readings: ConversationReadings) -> None:
-        conversations, unread = readings.conversations, readings.values.code(value_of(UNREAD))
+        conversations = readings.conversations
         for name, by_model in self._by_model.items():
-            spots = readings.series(name).spots.filter(pl.col("value") == unread)
-            if spots.is_empty():
+            if spots(readings, [name]).is_empty():
                 continue
-            subjects = conversations.subjects(self._revision.grid.measures[name].of).calls
-            calls = subjects.drop_nulls("finish").join(spots, on=SPOT, how="semi").unique("call", maintain_order=True)
+            calls = replies(readings, name)
             by_model.update(conversations.cells.spread(conversations.cells.rows["model"], calls))
             measured = calls["call"].gather_every(calls.height // _MEASURED + 1).to_list()
             texts = frames.texts_of(self._revision.tx, measured, with_user=True).values()
             self._sizes[name] += [size_of(FALLBACK_PROMPT + text.user + text.reply) for text in texts]
+
+    def counts(self) -> dict[str, int]:
+        """How many replies each measure left unread, if it left any."""
+        return {name: by_model.total() for name, by_model in self._by_model.items() if by_model}
 
     def notes(self) -> Iterator[str]:
         for name, by_model in self._by_model.items():

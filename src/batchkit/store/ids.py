@@ -1,5 +1,7 @@
 """Ids that carry their owners, so that a call's relatives are found by arithmetic and a study is one range."""
 
+import re
+
 _REPLICATE_BITS = 20
 _SERIAL_BITS = 26
 LAST_STUDY = 2 ** (63 - _SERIAL_BITS - _REPLICATE_BITS) - 2
@@ -57,3 +59,9 @@ def rank(replicate: int, shuffle: int) -> int:
 def shown(call_id: int) -> str:
     """A call's name within its study, short enough to survive a spreadsheet."""
     return f"n{node_of(call_id) & (1 << _SERIAL_BITS) - 1}-{replicate_of(call_id)}"
+
+
+def named(study_id: int, name: str) -> int | None:
+    """The id of the call that `shown` gives this name, or None if it is no such name."""
+    found = re.fullmatch(r"n([0-9]{1,8})-([0-9]{1,7})", name)
+    return call(first(study_id) + int(found[1]), int(found[2])) if found else None

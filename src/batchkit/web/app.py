@@ -17,7 +17,7 @@ from starlette.routing import Route
 from batchkit.api import BatchkitError, InputError, StoreError, Workspace
 from batchkit.api.browser import NoSuchConversation
 from batchkit.api.presentation import environment
-from batchkit.web import background, pages, rating
+from batchkit.web import background, pages, rating, selections
 from batchkit.web.guard import Guard
 from batchkit.web.site import BROWSERS, Site, page, site_of
 
@@ -27,6 +27,8 @@ _STATIC = {
     "transcript.css": ("batchkit.report", "templates", "text/css"),
     "reading.js": ("batchkit.web", "static", "text/javascript"),
     "dashboard.css": ("batchkit.web", "static", "text/css"),
+    "selections.js": ("batchkit.web", "static", "text/javascript"),
+    "selections.css": ("batchkit.web", "static", "text/css"),
     "dashboard.js": ("batchkit.web", "static", "text/javascript"),
 }
 
@@ -40,7 +42,7 @@ def create(workspace: Workspace, guard: Guard | None = None, jobs: background.Ba
         *(Route(f"/static/{name}", _static(name, *source)) for name, source in _STATIC.items()),
         Route(_STUDY, pages.overview),
         Route(_STUDY + "/standing", pages.standing),
-        Route(_STUDY + "/transcripts", pages.transcripts),
+        Route(_STUDY + "/transcripts", selections.transcripts),
         Route(_STUDY + "/transcripts/{conversation}", pages.conversation),
         Route(_STUDY + "/transcripts/{conversation}/beside", pages.beside),
         Route(_STUDY + "/results", pages.results),

@@ -1,21 +1,23 @@
 """Work that reads a whole study. It runs in a process of its own, or it would hold the interpreter from every page."""
 
 import gc
+import math
 import multiprocessing
 import signal
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from batchkit.api import BatchkitError
 
 Work = Callable[[], Any]
 _KEPT = 8
-_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -30,32 +32,44 @@ class ReportInProgress:
         return time.monotonic() - self.started_at if self.started_at else 0
 
 
-def apart(work: Work) -> Any:
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_answer, args=(work, sender), name=__name__, daemon=True)
-    process.start()
-    sender.close()
-    try:
-        value, error = receiver.recv()
-    except EOFError:
-        raise BatchkitError("The process that was working on this ended early. See the dashboard's terminal.") from None
-    finally:
-        receiver.close()
-        process.join()
-    if error:
-        raise BatchkitError(error)
-    return value
+class Apart:
+    """A process that does one piece of work at a time. It stays, so that the next finds its libraries loaded."""
+
+    def __init__(self) -> None:
+        self._pipe: Connection | None = None
+        self._process: BaseProcess | None = None
+
+    def __call__(self, work: Work) -> Any:
+        if not (self._pipe and self._process and self._process.is_alive()):
+            context = multiprocessing.get_context("spawn")
+            self._pipe, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs,), name=__name__, daemon=True)
+            self._process.start()
+            theirs.close()
+        try:
+            self._pipe.send(work)
+            value, error = self._pipe.recv()
+        except (EOFError, OSError):
+            self._process.join()
+            raise BatchkitError(
+                "The process that was working on this ended early. See the dashboard's terminal."
+            ) from None
+        if error:
+            raise BatchkitError(error)
+        return value
 
 
-def _answer(work: Work, sender: Connection) -> None:
+def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server ends it.
     gc.set_threshold(100_000, 20, 100)
-    try:
-        sender.send((work(), None))
-    except BatchkitError as error:
-        sender.send((None, str(error)))
-    gc.freeze()
+    with suppress(EOFError):
+        while True:
+            work = pipe.recv()
+            try:
+                pipe.send((work(), None))
+            except BatchkitError as error:
+                pipe.send((None, str(error)))
+            gc.collect()
 
 
 def stop() -> None:
@@ -65,22 +79,30 @@ def stop() -> None:
 
 
 class Background:
-    """Keeps the last result of each job, and runs a job once at a time."""
+    """Keeps the last result of each job, and runs one job at a time."""
 
-    def __init__(self, run: Callable[[Work], Any] = apart) -> None:
-        self._run, self._lock, self._slots = run, threading.Lock(), threading.Semaphore(_AT_ONCE)
+    def __init__(self, run: Callable[[Work], Any] | None = None) -> None:
+        self._run, self._changed, self._running = run or Apart(), threading.Condition(), threading.Lock()
         self._jobs: OrderedDict[Hashable, ReportInProgress] = OrderedDict()
 
     def peek(self, key: Hashable) -> ReportInProgress:
         return self._jobs.get(key, ReportInProgress())
 
-    def take(self, key: Hashable, stamp: Hashable = None, work: Work | None = None) -> ReportInProgress:
-        """Start the work if the result is out of date. An error is given once, so that asking again tries again."""
-        with self._lock:
+    def take(
+        self, key: Hashable, stamp: Hashable = None, work: Work | None = None, seconds: float = 0
+    ) -> ReportInProgress:
+        """Start the work if the result is out of date, and wait this long for it.
+
+        An error is given once, so that asking again tries again.
+        """
+        with self._changed:
             job = self._jobs.pop(key, ReportInProgress())
             if work and not (job.error or job.started_at or job.stamp == stamp):
                 job = replace(job, started_at=time.monotonic())
                 threading.Thread(target=self._work, args=(key, stamp, work), daemon=True).start()
+            self._jobs[key] = job
+            self._changed.wait_for(lambda: not self.peek(key).started_at, None if seconds == math.inf else seconds)
+            job = self.peek(key)
             self._jobs[key] = replace(job, error=None)
             for old in [each for each, kept in self._jobs.items() if not kept.started_at][:-_KEPT]:
                 del self._jobs[old]
@@ -89,10 +111,11 @@ class Background:
     def _work(self, key: Hashable, stamp: Hashable, work: Work) -> None:
         ended: dict[str, Any] = {"error": "This failed unexpectedly. See the dashboard's terminal."}
         try:
-            with self._slots:
+            with self._running:
                 ended = {"value": self._run(work), "stamp": stamp}
         except BatchkitError as error:
             ended = {"error": str(error)}
         finally:
-            with self._lock:
+            with self._changed:
                 self._jobs[key] = replace(self._jobs[key], started_at=None, **ended)
+                self._changed.notify_all()

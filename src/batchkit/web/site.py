@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from batchkit.api import InputError, Settings, Study, Workspace
-from batchkit.api.browser import Browser, Fits
+from batchkit.api.browser import Browser, Fits, Number, Selection
 from batchkit.api.presentation import environment
 from batchkit.web.background import Background, ReportInProgress
 
@@ -40,15 +40,27 @@ def _results(database_url: str, name: str) -> Results:
         made = study.document()
         revision = made.report["revision"]
         fits = Browser(study).fit(revision)
-    body = made.render("results.html", lambda where: address(name, "transcripts", where=where), address(name, "files/"))
+
+    def listed(number: Number) -> str:
+        return address(name, "transcripts", **Selection(number=number).parameters())
+
+    body = made.render("results.html", listed, address(name, "files/"))
     files = made.files | {"report.html": made.html().encode()}
     return Results(revision, made.report["provenance"]["reported_at"], body, files, fits)
+
+
+def waiting(study: Study, job: ReportInProgress, tab: str, doing: str) -> HTMLResponse:
+    """The page that stands in for one that needs a job's result."""
+    if job.error:
+        raise HTTPException(500, job.error)
+    return page("waiting.html", 202, study, tab=tab, doing=doing, job=job)
 
 
 class Site:
     def __init__(self, workspace: Workspace, background: Background) -> None:
         self.workspace, self.background = workspace, background
         self._browser = lru_cache(BROWSERS)(lambda name: Browser(workspace.study(name)))
+        self._searcher: Browser | None = None
 
     def study(self, request: Request) -> Study:
         try:
@@ -63,11 +75,19 @@ class Site:
             browser.fits = last.fits
         return browser
 
-    def results(self, study: Study) -> ReportInProgress:
-        """The last results. If the study has changed since, new ones are on their way."""
+    def searcher(self, study: Study) -> Browser:
+        """A study's browser, for a search. Only one study's searches are kept, since they hold its readings."""
+        browser, last = self.browser(study), self._searcher
+        self._searcher = browser
+        if last and last is not browser:
+            last.searches.forget()
+        return browser
+
+    def results(self, study: Study, seconds: float = 0) -> ReportInProgress:
+        """The last results. If the study has changed since, new ones are on their way, and awaited this long."""
         stamp = self.browser(study).stamp()
         work = partial(_results, self.workspace.settings.database_url, study.name)
-        return self.background.take(study.id, stamp, work)
+        return self.background.take(study.id, stamp, work, seconds)
 
 
 def site_of(request: Request) -> Site:

@@ -1,4 +1,4 @@
-// Every page works without this. It keeps live parts fresh, carries searches on, and gives links and buttons keys.
+// Every page works without this. It keeps live parts fresh, and gives links and buttons keys.
 "use strict";
 
 const REFRESH_MS = 2000;
@@ -37,29 +37,6 @@ async function keepFresh(id) {
   }
 }
 
-// Each request searches for a moment only, so ask again until there is a page more to show.
-async function search(shown) {
-  let link;
-  while ((link = document.querySelector("#more a")) && byId("found").children.length < shown + +link.dataset.full) {
-    link.inert = true;
-    const next = await fetched(link.href);
-    link.inert = false;
-    if (!next?.getElementById("found")) return;
-    byId("found").append(...next.getElementById("found").children);
-    byId("more").replaceWith(next.getElementById("more"));
-  }
-}
-
-document.addEventListener("click", (event) => {
-  if (!event.target.closest("#more a")) return;
-  event.preventDefault();
-  search(byId("found").children.length);
-});
-
-document.addEventListener("change", (event) => {
-  if (event.target.matches(".filters select")) event.target.form.requestSubmit();
-});
-
 let sign = "";
 let leaving = false; // A second key, pressed before the next page arrives, must not rate the same turn again.
 addEventListener("pageshow", () => (leaving = false));
@@ -76,4 +53,3 @@ document.addEventListener("keydown", (event) => {
 
 keepFresh("live");
 keepFresh("standing");
-search(0);
