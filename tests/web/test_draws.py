@@ -16,7 +16,7 @@ def test_a_drawn_conversation_has_its_neighbours_and_each_number_its_conversatio
     page = html.unescape(settled(client, address).text)
     assert "replicate 2 of 4" in page
     assert second["factors"]["order"] in page
-    assert set(re.findall(rf"{address[:-1]}(\d)\" data-key", page)) == {"1", "3"}
+    assert set(re.findall(rf"{address[:-1]}(\d)\?n=\d+\" data-key", page)) == {"1", "3"}
     for across in ("(arms)", "tone"):
         beside = settled(client, f"{address}/beside?across={across}").raise_for_status().text
         assert len(set(re.findall(r"transcripts/(c\w+)-2", beside))) > 1
