@@ -18,7 +18,8 @@ class Batch:
     account: str  # A fingerprint of the key and the address that it was sent with.
     file_id: str | None
     remote_id: str | None
-    size: int
+    size: int  # In calls.
+    joined: int  # Those that are answered by another call's request.
     tokens: int  # An estimate of its input.
     answered: int
     uncosted: int  # Replies whose cost is unknown.
@@ -39,6 +40,11 @@ class Batch:
     short_downloads: int
     trouble_since: float | None  # Since when the provider has denied having it.
     problem: str | None  # Why a person must act.
+
+    @property
+    def requests(self) -> int:
+        """Its size as the provider counts it."""
+        return self.size - self.joined
 
 
 class Attempt(NamedTuple):

@@ -66,6 +66,7 @@ class Dialect(NamedTuple):
     top_logprobs: int | None = None  # How many alternatives to ask for. With 0, no logprobs are asked for.
     starts_inside_thinking: bool = False  # A reply has had a closing marker of reasoning, and no opening one.
     withholds_reasoning: bool = False  # It has refused a request for readable reasoning, so that is not asked for.
+    answers_singly: bool = False  # It has refused a request for several answers, or given too few.
 
 
 class Usage(NamedTuple):
@@ -77,3 +78,7 @@ class Usage(NamedTuple):
     cache_write: int = 0
     cache_write_1h: int = 0  # The part of cache_write that lives for an hour.
     thinking: int = 0
+
+    def share(self, index: int, count: int) -> "Usage":
+        """One of `count` shares that are as equal as whole numbers allow, and add up to this."""
+        return Usage(*(tokens // count + (index < tokens % count) for tokens in self))

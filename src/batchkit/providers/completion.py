@@ -14,7 +14,7 @@ from batchkit.providers.types import Reply
 def with_true_finish(reply: Reply, model: HostedModel, cap: int) -> Reply:
     """Mark a reply that used its whole output cap as cut off. Some servers report `stop` for it."""
     usage = reply.usage
-    if usage is None or not cap or reply.finish not in ("stop", "empty"):
+    if usage is None or reply.joint_input or not cap or reply.finish not in ("stop", "empty"):
         return reply
     # Some servers do not count thinking against the cap. A count above it shows that the cap did not bind.
     at_cap = cap == usage.output - usage.thinking or (cap == usage.output and model.traits.cap_bounds_thinking)

@@ -103,6 +103,12 @@ class HostedModel:
             return prices.context_window(self.host, self.name) or _LARGEST_WINDOW
         return shape.cap
 
+    def most_answers(self, api: str, shape: Shape | None = None) -> int:
+        """How many samples one request can ask for. Under a `seed`, each sample has a seed of its own to send."""
+        if api != "chat" or (shape and ("seed" in shape.params or "n" in shape.params.get("extra", ()))):
+            return 1
+        return self.traits.most_answers
+
     def asks_for_logprobs(self, params: Json) -> bool:
         """Whether a call that wants probabilities asks for logprobs.
 

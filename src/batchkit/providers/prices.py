@@ -34,8 +34,9 @@ class Price:
                 return rates
         return self.bands[-1][1]
 
-    def cost(self, usage: Usage) -> float:
-        rates = self.rates(usage.input)
+    def cost(self, usage: Usage, joint_input: int | None = None) -> float:
+        """For a share of a request's usage, `joint_input` is the length of its whole prompt, which sets the rates."""
+        rates = self.rates(joint_input or usage.input)
         return (
             (usage.input - usage.cache_read - usage.cache_write) * rates.input
             + usage.cache_read * rates.cache_read

@@ -64,6 +64,8 @@ class Reply:
     opened_by_template: bool = False  # Its content began inside its reasoning, with only a closing marker.
     charge: float | None = None  # What the host says it charged, in USD.
     served_by: str | None = None  # The provider to which the host passed the call on.
+    # For one of a request's several answers, the tokens of the whole prompt. `usage` is then an equal share of all.
+    joint_input: int | None = None
 
     def __post_init__(self) -> None:
         if not all(isinstance(text, str) for call in ((self.text,), *self.tool_calls) for text in call):
@@ -72,7 +74,7 @@ class Reply:
             self.model = None
         if self.finish == "stop" and not (self.text.strip() or self.tool_calls):
             self.finish = "empty"
-        if self.usage and not _could_hold(self.usage.output, self.text, self.tool_calls):
+        if self.usage and not self.joint_input and not _could_hold(self.usage.output, self.text, self.tool_calls):
             self.usage = None
 
 

@@ -1,12 +1,13 @@
 """Answering one call, and billing it."""
 
 import traceback
+from dataclasses import replace
 from random import Random
 
 from batchkit.jsonio import Json
 from batchkit.simulator import compat, replies
 from batchkit.simulator.caching import Cache
-from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Reply, Usage
+from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Reply, Usage, require
 from batchkit.simulator.config import Config, Faults
 from batchkit.simulator.ledger import Entry, Ledger, Tariff, cost, flat_tariff, tariff, tariff_at
 from batchkit.simulator.models import is_compat, is_own_server
@@ -89,6 +90,14 @@ def _route(prompt: Prompt, prices: Tariff | None, faults: Faults, *, rerouted: b
     return offers[-1 if rerouted else 0]
 
 
+def _with_every_choice(endpoint: Endpoint, prompt: Prompt, made: list[Completion]) -> Json:
+    """One chat response with several answers. It counts only their sum of tokens."""
+    output, thinking = sum(done.usage.output for done in made), sum(done.usage.thinking for done in made)
+    response = endpoint.write(prompt, replace(made[0], usage=Usage(made[0].usage.input, output, thinking)))
+    choices = [endpoint.write(prompt, done)["choices"][0] | {"index": index} for index, done in enumerate(made)]
+    return response | {"choices": choices}
+
+
 class Biller:
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -122,9 +131,9 @@ class Biller:
         custom_id: str | None = None,
         billed: bool = True,
     ) -> Json:
-        config, provider = self.config, prompt.provider
+        provider = prompt.provider
         self.check_model(provider, prompt.model, prompt.dimensions is not None)
-        faults = config.faults_at(provider)
+        faults = self.config.faults_at(provider)
         if is_own_server(provider) and prompt.dimensions is None:
             compat.apply_limits(prompt, faults)
         if prompt.wants_summary and faults.unverified and provider == "openai":
@@ -132,6 +141,25 @@ class Biller:
             raise Rejected(400, message, "unsupported_value", "reasoning.summary")
         if endpoint.hollow and faults.strikes("no_choices"):
             return endpoint.hollow
+        require(
+            prompt.answers == 1 or not faults.refuses_n, "Unsupported parameter: 'n'.", "unsupported_parameter", "n"
+        )
+        count = prompt.answers - (prompt.answers > 1 and faults.strikes("few_choices"))
+        made = [self._complete(endpoint, prompt, key, now, batch_id) for _ in range(count)]
+        for later in made[1:]:
+            self._join(later, made[0], provider)
+        for done in made if billed else ():
+            self._bill(prompt, done, batch_id, custom_id)
+        if count > 1:
+            return _with_every_choice(endpoint, prompt, made)
+        if faults.strikes("zero_usage"):
+            made[0].usage = Usage(0)
+        return endpoint.write(prompt, made[0])
+
+    def _complete(self, endpoint: Endpoint, prompt: Prompt, key: str, now: float, batch_id: str | None) -> Completion:
+        """One answer, and what it costs."""
+        config, provider = self.config, prompt.provider
+        faults = config.faults_at(provider)
         self._serial += 1
         reply, usage = self._reply(prompt)
         if prompt.dimensions is None and faults.strikes("aborted"):
@@ -149,11 +177,13 @@ class Biller:
         if prompt.routes:
             done.route, markup = _route(prompt, prices, faults, rerouted=not batch_id and faults.strikes("rerouted"))
             done.cost_usd *= 1 if batch_id else markup
-        if billed:
-            self._bill(prompt, done, batch_id, custom_id)
-        if faults.strikes("zero_usage"):
-            done.usage = Usage(0)
-        return endpoint.write(prompt, done)
+        return done
+
+    def _join(self, done: Completion, first: Completion, provider: str) -> None:
+        """Make an answer part of the first one's response, which has paid for the prompt."""
+        prices = tariff_at(provider, done.model, done.tier, done.time)
+        done.cost_usd -= cost(prices or flat_tariff(self.config.compat_price, done.tier), Usage(done.usage.input))
+        done.id, done.usage.input = first.id, 0
 
     def _bill(self, prompt: Prompt, done: Completion, batch_id: str | None, custom_id: str | None) -> None:
         self.ledger.count(prompt.provider, done.model, batch_id, done.usage, done.cost_usd)

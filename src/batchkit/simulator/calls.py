@@ -64,6 +64,7 @@ class Prompt:
     tools: dict[str, Json] = field(default_factory=dict)  # those that may be called, with their parameters
     must_call: bool = False
     top_logprobs: int | None = None
+    answers: int = 1
     flex: bool = False
     dimensions: int | None = None  # set for an embedding, whose inputs are the blocks
     prefill: str = ""  # the start of the reply, if the model goes on from a last assistant message

@@ -90,6 +90,8 @@ class Faults:
     zero_usage: When = 0
     aborted: When = 0
     no_choices: When = 0
+    few_choices: When = 0
+    refuses_n: bool = False
     rerouted: When = 0
     uncounted_while_running: bool = False
     route_markups: tuple[float, float] = (1, 1)

@@ -86,7 +86,7 @@ def cost(prices: Tariff, usage: Usage) -> float:
 
 @dataclass(slots=True)
 class Entry:
-    """One billed request."""
+    """One billed answer. Of a request's several answers, the first has the tokens of the prompt."""
 
     response_id: str
     provider: str

@@ -128,7 +128,9 @@ def read_chat(provider: str, body: Json, _: str) -> Prompt:
     output = body.get("response_format") or {}
     if output.get("type") == "json_schema":
         read_schema(prompt, output["json_schema"])
-    require(body.get("n") in (None, 1), "'n' must be 1.", param="n")
+    prompt.answers = body.get("n") or 1
+    most = 8 if provider in ("openai", "azure", "mistral") else 1
+    require(1 <= prompt.answers <= most, f"Invalid 'n': expected a value from 1 to {most}.", param="n")
     if provider in ("openai", "azure"):
         _check_openai_chat(prompt)
     elif body["messages"][-1]["role"] == "assistant":

@@ -149,6 +149,10 @@ def poll_failed(tx: Tx, batch_id: int, trouble_since: float | None, problem: str
     rows.change(tx, batches, batch_id, trouble_since=trouble_since, problem=problem, **counted)
 
 
+def set_joined(tx: Tx, batch_id: int, joined: int) -> None:
+    rows.change(tx, batches, batch_id, joined=joined)
+
+
 def add_replies(tx: Tx, batch_id: int, answered: int, uncosted: int) -> None:
     rows.increase(tx, batches, batch_id, answered=answered, uncosted=uncosted)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import IO
 
 from batchkit.domain.batches import Batch
@@ -27,6 +28,7 @@ _CHUNK_LINES = 2_500
 _CHUNK_BYTES = 8_000_000
 _GARBLED = Failure("missing", "The provider's result for this call could not be read.")
 _NO_RESULT = Failure("missing", "The provider returned no result for this call.")
+_TOO_FEW = Failure("missing", "The provider gave fewer answers than were asked for.")
 _ENDED_EARLY = {
     "expired": Failure("expired", "The batch expired without this call's result."),
     "cancelled": Failure("cancelled", "The batch was cancelled."),
@@ -39,6 +41,7 @@ class _Results:
 
     answered: set[int] = field(default_factory=set)
     losses: dict[int, Loss] = field(default_factory=dict)
+    joined: set[int] = field(default_factory=set)  # Calls with no line of their own.
 
     @property
     def mentioned(self) -> int:
@@ -46,8 +49,8 @@ class _Results:
 
     def fall_short_of(self, remote: Remote) -> bool:
         """Whether the provider counts replies that were not read."""
-        unusable = sum(loss.failure.status == 0 or loss.failure.ran for loss in self.losses.values())
-        return (remote.succeeded or 0) > len(self.answered) + unusable
+        unusable = {call_id for call_id, loss in self.losses.items() if loss.failure.status == 0 or loss.failure.ran}
+        return (remote.succeeded or 0) > len(self.answered - self.joined) + len(unusable - self.joined)
 
 
 def collect(job: LaneJob, batch: Batch, remote: Remote) -> None:
@@ -71,30 +74,51 @@ def collect(job: LaneJob, batch: Batch, remote: Remote) -> None:
         waking.wake_study(tx, job.study.id)
 
 
-def _lines(job: LaneJob, batch: Batch, file: IO[bytes]) -> Iterator[tuple[Ticket, Reply | Failure, bytes]]:
-    """Each result. A line that cannot be read, or is not this batch's, is passed over."""
+def _lines(
+    job: LaneJob, batch: Batch, file: IO[bytes], results: _Results
+) -> Iterator[tuple[Ticket, Reply | Loss, bytes]]:
+    """Each call's result. A line that cannot be read, or is not this batch's, is passed over."""
     client = job.client
     for raw in file:
         try:
-            custom_id, outcome = client.outcome(loads(raw))
+            line = loads(raw)
+            custom_id, outcome = client.outcome(line)
         except MALFORMED:
             continue
-        if ticket := tickets.read(custom_id, batch.label, batch):
-            yield ticket, outcome, raw.rstrip()
+        ticket, raw = tickets.read(custom_id, batch.label, batch), raw.rstrip()
+        if ticket and ticket.others:
+            call_ids = ticket.call_ids
+            results.joined.update(call_ids[1:])
+            for call_id, own in zip_longest(call_ids, client.outcomes(line, len(call_ids))):
+                yield Ticket(call_id, ticket.step, ticket.offered), _of_joined(job, own, raw), raw
+        elif ticket:
+            yield ticket, _loss(job, outcome, raw) if isinstance(outcome, Failure) else outcome, raw
+
+
+def _loss(job: LaneJob, failure: Failure, raw: bytes) -> Loss:
+    return Loss(job.client.scrubbed(failure), job.client.without_key(raw))
+
+
+def _of_joined(job: LaneJob, outcome: Reply | Failure | None, raw: bytes) -> Reply | Loss:
+    """What came of one of a request's several calls. It is not to blame if the asking for several may be."""
+    if isinstance(outcome, Reply):
+        return outcome
+    loss = _loss(job, outcome or _TOO_FEW, raw)
+    return replace(loss, excused=outcome is None or outcome.cause == "request")
 
 
 def _record_replies(job: LaneJob, batch: Batch, file: IO[bytes]) -> _Results:
     """Record the replies in chunks, each in a transaction of its own."""
     results = _Results()
-    lines = _lines(job, batch, file)
+    lines = _lines(job, batch, file, results)
 
     def record_chunk() -> bool:
         answers, size = [], 0
         for ticket, outcome, raw in lines:
-            if isinstance(outcome, Failure):
-                results.losses[ticket.call_id] = Loss(job.client.scrubbed(outcome), job.client.without_key(raw))
+            if isinstance(outcome, Loss):
+                results.losses[ticket.call_id] = outcome
                 continue
-            answers.append(ReceivedReply(batch.id, "batch", *ticket, outcome, raw))
+            answers.append(ReceivedReply(batch.id, "batch", ticket.call_id, ticket.step, ticket.offered, outcome, raw))
             size += len(raw)
             if len(answers) == _CHUNK_LINES or size > _CHUNK_BYTES:
                 break
@@ -112,11 +136,11 @@ def _record_replies(job: LaneJob, batch: Batch, file: IO[bytes]) -> _Results:
 def _garbled_lines(batch: Batch, file: IO[bytes]) -> dict[int, Loss]:
     """By call, the lines that name it. One that could not be read is then kept with the call's attempt."""
     file.seek(0)
-    found = {}
+    found: dict[int, Loss] = {}
     for raw in file:
         rest_of_id = raw.partition(batch.label.encode())[2].partition(b'"')[0]
         if ticket := tickets.read(batch.label + rest_of_id.decode(errors="replace"), batch.label, batch):
-            found[ticket.call_id] = Loss(_GARBLED, raw[:1_000_000], maybe_billed=True)
+            found |= dict.fromkeys(ticket.call_ids, Loss(_GARBLED, raw[:1_000_000], maybe_billed=True))
     return found
 
 
@@ -132,6 +156,8 @@ def _close(job: LaneJob, tx: Tx, batch: Batch, remote: Remote, losses: dict[int,
             return replace(loss, excused=True, by_user=batch.cancel is CancelReason.USER)
         return loss
 
+    if any(loss.excused for loss in losses.values()):
+        _stop_joining(job, tx)
     unanswered = [loss_of(call.id).failure for call in calls.in_batch(tx, batch.id)]
     failures.close(tx, batch.id, loss_of)
     lanes.batch_ended(tx, job.lane.id, _pace_after(job.lane.pace, batch, remote, tx.now, bool(unanswered)))
@@ -142,6 +168,10 @@ def _close(job: LaneJob, tx: Tx, batch: Batch, remote: Remote, losses: dict[int,
         pauses.back_off(job, tx, of_account, give_up_after=backoff.BATCH_REFUSALS)
     elif transient and not batch.answered and not batch.cancel:
         pauses.back_off(job, tx, transient)
+
+
+def _stop_joining(job: LaneJob, tx: Tx) -> None:
+    lanes.set_dialect(tx, job.lane.id, job.lane.dialect._replace(answers_singly=True))
 
 
 def _pace_after(pace: Pace, batch: Batch, remote: Remote, now: float, any_unanswered: bool) -> Pace:
@@ -165,11 +195,15 @@ def _close_rejected(job: LaneJob, tx: Tx, batch: Batch, remote: Remote) -> None:
     if failure.cause == "too_large":
         refusals.too_large(job, tx, batch, failure)
         return
+    if batch.joined and failure.kind == "permanent":  # Sent one by one, its calls will show which is at fault.
+        _stop_joining(job, tx)
+        failures.close(tx, batch.id, failures.for_all(Loss(failure, excused=True)))
+        return
     in_line_order = sorted(calls.in_batch(tx, batch.id), key=lambda call: (call.rank, call.id))
     at_fault = {
         in_line_order[line - 1].id: Loss(fault)
         for line, fault in errors
-        if line is not None and 1 <= line <= len(in_line_order) == batch.size and fault.kind == "permanent"
+        if line is not None and 1 <= line <= len(in_line_order) == batch.requests and fault.kind == "permanent"
     }
     bystander = Loss(failure, excused=bool(at_fault) or failure.kind != "transient")
     failures.close(tx, batch.id, lambda call_id: at_fault.get(call_id, bystander))

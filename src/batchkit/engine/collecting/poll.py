@@ -74,7 +74,7 @@ def _delete_upload(job: LaneJob, batch: Batch) -> None:
 
 def _still_running(job: LaneJob, batch: Batch, remote: Remote) -> Next:
     """Record a batch's progress, and cancel it if there is reason to."""
-    finished = remote.finished or 0
+    finished = (remote.finished or 0) * batch.size // batch.requests
     job.log("batch polled", logging.DEBUG, batch=batch.id, finished=remote.finished, calls=batch.size)
     reason = batch.cancel or _reason_to_cancel(job, batch, finished)
     with job.write() as tx:

@@ -108,7 +108,8 @@ def _candidates(job: LaneJob, batch: Batch, listed: list[Remote], settled: bool)
     candidates = [
         remote
         for remote in listed
-        if remote.size in (batch.size, None) and (remote.created_at is None or earliest <= remote.created_at <= latest)
+        if remote.size in (batch.requests, None)
+        and (remote.created_at is None or earliest <= remote.created_at <= latest)
     ]
     return sorted(candidates, key=lambda remote: remote.created_at or 0)
 

@@ -108,7 +108,7 @@ class CostEstimator:
             output = self._sizes.by_shape.get(shape_id, estimates.guessed_output(model, shape, group.kind))
             reply = self._sizes.reply(self._lane_of.get(shape_id), group.kind, estimates.GUESSED_REPLY)
             expected = estimates.expected(usual, load, output, reply)
-            saved = self._saved_by_cache(group, usual, reply)
+            saved = self._saved_on_shared_text(group, usual, reply)
             plan.expected_usd += expected - saved
             if group.certainty == "sure" and group.after_loop:
                 least = estimates.expected(usual, replace(load, replies=load.calls), output, reply)
@@ -121,8 +121,8 @@ class CostEstimator:
             if group.kind == Actor.kind:
                 self.live_actors_usd += estimates.expected(standard, load, output, reply) - expected
 
-    def _saved_by_cache(self, group: CallGroup, price: Price, reply: float) -> float:
-        if group.shared is None or not self._execution.cache:
+    def _saved_on_shared_text(self, group: CallGroup, price: Price, reply: float) -> float:
+        if group.shared is None or (group.shared.rules and not self._execution.cache):
             return 0.0
         hits = self._prefix_hits.get(group.target.route, CacheHits(0, 0))
         return group.shared.saved_tokens(hits, reply) * price.rates(0).input

@@ -10,7 +10,7 @@ from batchkit.domain.calls.gate import Gate
 from batchkit.domain.calls.turn import Turn
 from batchkit.domain.states import ANSWERED, NOT_SENT, CallState
 from batchkit.engine.planning import raised_loop
-from batchkit.engine.planning.cache_savings import LEAST_SHARED_BYTES, SharedText
+from batchkit.engine.planning.shared_text import LEAST_SHARED_BYTES, SharedText, shared_text
 from batchkit.engine.planning.waits import Waits, longest_chain
 from batchkit.engine.policies.estimates import Load
 from batchkit.grid.compile.graph import Block, Cell, Node, Target
@@ -29,7 +29,7 @@ class CallGroup:
     after_loop: bool
     new: Load  # Those still to buy.
     calls: int = 0
-    shared: SharedText | None = None  # Of the new calls, if they can mark it for a cache.
+    shared: SharedText | None = None  # Of the new calls, if they can save on it.
 
 
 class CallCounter:
@@ -97,8 +97,7 @@ class CallCounter:
             self.waits = self.waits.longer(longest_chain(block.nodes, bought))
 
     def _note_group(self, first: Node, group: CallGroup) -> None:
-        if rules := group.target.model.prefix_caching:
-            group.shared = SharedText(rules)
+        group.shared = shared_text(group.target)
         self.has_loops |= first.gate is not None or first.after_loop
         has_tools = group.kind == Turn.kind and first.steps > 1
         if has_tools or group.kind == Actor.kind or group.certainty == "conditional" or not group.target.batched:

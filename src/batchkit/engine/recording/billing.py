@@ -50,6 +50,8 @@ class Bill:
         if reply.billed and usage and price and standard:
             without_cache = price.plain(usage.input, usage.output)
             self.totals.saved_batching_usd += standard.plain(usage.input, usage.output) - without_cache
+            if reply.joint_input:
+                self.totals.saved_sharing_usd += price.plain(reply.joint_input - usage.input, 0)
             self.totals.saved_caching_usd += without_cache - price.cost(usage)
         return cost
 
@@ -88,4 +90,4 @@ def _cost(reply: Reply, price: Price | None) -> float | None:
         return reply.charge
     if not reply.billed or (price and price.free):
         return 0.0
-    return price.cost(reply.usage) if price and reply.usage else None
+    return price.cost(reply.usage, reply.joint_input) if price and reply.usage else None

@@ -20,7 +20,7 @@ from batchkit.grid.compile.graph import BYTES_PER_TOKEN, size_of
 from batchkit.providers.families.traits import Caching
 from batchkit.providers.prices import Rates
 from batchkit.providers.types import CacheMark
-from batchkit.store import ids, long_nodes, shapes
+from batchkit.store import ids, shapes, sharing_nodes
 from batchkit.store.calls import Ready, StoredNode
 from batchkit.store.prompts import Prompts
 from batchkit.store.transaction import Tx
@@ -115,7 +115,7 @@ def _sharers(job: LaneJob, picks: Sequence[Ready], rules: Caching) -> dict[int, 
         stored_shapes = shapes.of_study(tx, job.study.id)
         left_alone = {stored.id for stored in stored_shapes if grid_sets_caching(stored.shape)}
         node_ids = {ids.node_of(pick.id) for pick in picks if pick.shape_id not in left_alone}
-        nodes = long_nodes.among(tx, node_ids, rules.minimum)
+        nodes = sharing_nodes.long_enough(tx, node_ids, rules.minimum)
         if not nodes:
             return {}
         node_of = {pick.id: node for pick in picks if (node := nodes.get(ids.node_of(pick.id)))}

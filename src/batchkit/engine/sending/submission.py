@@ -14,8 +14,9 @@ from batchkit.engine.job import LaneJob
 from batchkit.engine.policies import backoff
 from batchkit.engine.policies.prefixes import Marks
 from batchkit.engine.recording import failures, pauses, refusals
-from batchkit.engine.sending import intents, packing, sharing
+from batchkit.engine.sending import intents, joining, packing, sharing
 from batchkit.providers.failures import Failure, ProviderError
+from batchkit.providers.formats import chat
 from batchkit.store import batches, lanes, studies
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
@@ -34,6 +35,7 @@ class _Lines:
     tokens: list[int] = field(default_factory=list)
     worst: list[float] = field(default_factory=list)
     unsendable: dict[int, str] = field(default_factory=dict)  # By call, why it has no line.
+    others: dict[int, list[Ready]] = field(default_factory=dict)  # By call, those that its line answers too.
 
 
 def spool() -> IO[bytes]:
@@ -63,7 +65,11 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: S
             if not count:
                 return intents.NO_MONEY if lines.picks else QUEUE_FULL
             tokens, worst = sum(lines.tokens[:count]), sum(lines.worst[:count])
-            batch = intents.commit(job, tx, lines.picks[:count], label=label, tier="batch", tokens=tokens, worst=worst)
+            sent = lines.picks[:count]
+            joined = [other for pick in sent for other in lines.others.get(pick.id, ())]
+            batch = intents.commit(job, tx, sent + joined, label=label, tier="batch", tokens=tokens, worst=worst)
+            if joined:
+                batches.set_joined(tx, batch.id, len(joined))
             lanes.stop_holding(tx, job.lane.id)
             if shared.is_trial:
                 lanes.set_prefix_trial(tx, job.lane.id, label)
@@ -87,9 +93,17 @@ def _write(
     size = 0
     with job.store.read() as tx:
         money = intents.money_left(tx, job.study)
+    joined = joining.joined(job, picks)
+    if without_line := {other.id for others in joined.values() for other in others}:
+        picks = [pick for pick in picks if pick.id not in without_line]
     for chunk in packing.pack(job, picks, "batch", marks=marks):
         for call, body, tokens, worst, offered, error in chunk:
-            line = client.line(tickets.Ticket(call.id, call.step, offered).custom_id(label), body) + b"\n"
+            ticket, held = tickets.Ticket(call.id, call.step, offered), worst + job.lane.excess_usd
+            if others := joining.affordable(joined.get(call.id), held, money):
+                lines.others[call.id] = others
+                ticket = ticket._replace(others=tickets.named(call.id, [other.id for other in others]))
+                body, held = chat.for_several(body, 1 + len(others)), held * (1 + len(others))
+            line = client.line(ticket.custom_id(label), body) + b"\n"
             if error or len(line) > client.max_bytes:
                 lines.unsendable[call.id] = error or f"The request is over {client.max_bytes:,} bytes."
                 continue
@@ -98,7 +112,6 @@ def _write(
             over_queue = room < 0 and (lines.picks or not queue_empty)
             if over_queue or money < 0 or size + len(line) > client.max_bytes:
                 return lines
-            held = worst + job.lane.excess_usd
             money -= held
             size += file.write(line)
             lines.picks.append(call)

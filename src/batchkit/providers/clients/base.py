@@ -83,6 +83,25 @@ class Client(ABC):
     def outcome(self, line: Json) -> LineResult:
         """A result line's id, and what came of it."""
 
+    def outcomes(self, line: Json, asked: int) -> list[Reply | Failure]:
+        """What came of a line that asked for several answers. There may be fewer, and they share its usage."""
+        whole = [self.outcome(each)[1] for each in self.one_by_one(line)[:asked] or [line] * asked]
+        shared: list[Reply | Failure] = []
+        for index, outcome in enumerate(whole):
+            if outcome.usage is None or len(whole) == 1:
+                shared.append(outcome)
+                continue
+            share = outcome.usage.share(index, len(whole))
+            if isinstance(outcome, Reply):
+                shared.append(replace(outcome, usage=share, joint_input=outcome.usage.input))
+            else:
+                shared.append(replace(outcome, usage=share))
+        return shared
+
+    def one_by_one(self, line: Json) -> list[Json]:
+        """A result line once for each answer in it, if the provider can give several."""
+        return []
+
     @abstractmethod
     def cancel(self, batch_id: str) -> None: ...
 

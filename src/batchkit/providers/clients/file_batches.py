@@ -8,6 +8,7 @@ from typing import IO, Any, ClassVar
 from batchkit.jsonio import Json, dumps, loads
 from batchkit.providers.clients.base import LIVE_TIMEOUT, Client, LineResult, seconds
 from batchkit.providers.failures import classify, classify_line
+from batchkit.providers.formats import chat
 from batchkit.providers.types import BatchError, Remote
 
 _PIECE = 1 << 16
@@ -72,6 +73,12 @@ class FileBatches(Client):
             return LineResult(line["custom_id"], self.read(body))
         error = line.get("error") or body or None
         return LineResult(line["custom_id"], self.refused(classify_line(status, error), error))
+
+    def one_by_one(self, line: Json) -> list[Json]:
+        response = line.get("response") or {}
+        body = response.get("body")
+        bodies = chat.one_by_one(body) if isinstance(body, dict) else []
+        return [line | {"response": response | {"body": each}} for each in bodies]
 
     def cancel(self, batch_id: str) -> None:
         with self.translated():

@@ -12,6 +12,8 @@ a model that studies already use would buy their probes again.
 from batchkit.providers.families.traits import Caching, Family, Models, TraitRule
 
 _O_SERIES = Models(r"^(ft:)?o\d")
+# For a host that passes `n` on. Newer models reject it, and some older ones take no more than 8.
+SEVERAL_ANSWERS = TraitRule(Models("^(ft:)?gpt-", until=(5, 5)), most_answers=8)
 
 GPT = Family(
     "gpt",

@@ -57,6 +57,7 @@ class Traits:
     rejected_in_schema: tuple[str, ...] = ()  # Keywords of JSON Schema.
     prefill: Literal["no", "yes", "alone"] = "no"  # "alone" is without thinking, a schema or white space at its end.
     caching: Caching | None = None
+    most_answers: int = 1  # To one request on Chat Completions, where its prompt is billed once.
 
 
 class Models(NamedTuple):

@@ -66,6 +66,17 @@ def write(request: Request) -> Json:
     return body
 
 
+def for_several(body: Json, answers: int) -> Json:
+    """A request's body, asking for so many independent answers."""
+    return body | {"n": answers}
+
+
+def one_by_one(body: Json) -> list[Json]:
+    """A response once for each of its answers. Each has the usage of them all."""
+    choices = body.get("choices")
+    return [body | {"choices": [choice]} for choice in choices] if isinstance(choices, list) else []
+
+
 def _with_tools(message: Message, names: ParameterNames) -> list[Json]:
     if message.speaker is Speaker.TOOL:
         return [

@@ -1,4 +1,8 @@
-"""Mistral. The sources are the `mistralai` SDK, 3.14, and for the discount genai-prices."""
+"""Mistral.
+
+The sources are the `mistralai` SDK, 3.14, for the discount genai-prices, and for several answers to one request
+https://docs.mistral.ai/guides/sampling.
+"""
 
 import re
 
@@ -21,7 +25,7 @@ MISTRAL = Host(
         seed="random_seed", dimensions="output_dimension", tool_call_id=_tool_call_id, prefill_flag="prefix"
     ),
     batches=Batches(discount=0.5),
-    rules=(TraitRule(Models(), prefill="yes"),),
+    rules=(TraitRule(Models(), prefill="yes"), TraitRule(Models(unless="large"), most_answers=8)),
     repeats_prefill=True,
     price_list="mistral",
 )

@@ -1,7 +1,7 @@
 """OpenAI's own API."""
 
 from batchkit.jsonio import Json
-from batchkit.providers.families.gpt import GPT
+from batchkit.providers.families.gpt import GPT, SEVERAL_ANSWERS
 from batchkit.providers.families.retirements import GPT_RETIREMENTS
 from batchkit.providers.families.traits import Models, TraitRule
 from batchkit.providers.hosts.host import Batches, Host, ParameterNames
@@ -34,7 +34,7 @@ OPENAI = Host(
     names=ParameterNames(cap="max_completion_tokens"),
     batches=Batches(discount=0.5),
     family=GPT,
-    rules=(TraitRule(Models(), most_stops=4),),
+    rules=(TraitRule(Models(), most_stops=4), SEVERAL_ANSWERS),
     retirements=GPT_RETIREMENTS,
     logprobs="by_family",
     price_list="openai",

@@ -57,6 +57,7 @@ def read(provider: str, body: Json, _: str) -> Prompt:
     choice = "required" if body.get("tool_choice") == "any" else body.get("tool_choice")
     prompt = read_chat_as(provider, body, messages=list(map(_without_thinking, body["messages"])), tool_choice=choice)
     prompt.effort = read_effort(body.get("reasoning_effort"), ANY_EFFORT, open_model_effort(prompt.model))
+    require(prompt.answers == 1 or "large" not in prompt.model, "This model does not support N completions.")
     greedy = body.get("temperature") == 0
     require(not greedy or body.get("top_p") in (None, 1), "top_p must be 1 when using greedy sampling.")
     return prompt

@@ -80,6 +80,7 @@ batches = Table(
     required("tokens", BigInteger),
     counter("answered", Integer),
     counter("uncosted", Integer),
+    counter("joined", Integer),
     required("reserved_usd", Double),
     required("created_at", Double),
     Column("settle_at", Double),

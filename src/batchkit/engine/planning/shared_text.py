@@ -1,5 +1,6 @@
-"""What a provider's cache is expected to save on the text that a plan's calls share."""
+"""What is expected to be saved on the text that a plan's calls share, by a cache or by several answers at once."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -10,7 +11,7 @@ from batchkit.domain.calls.probe import Probe
 from batchkit.domain.calls.spec import CallSpec
 from batchkit.domain.lanes import CacheHits
 from batchkit.engine.policies import caching, prefixes
-from batchkit.grid.compile.graph import BYTES_PER_TOKEN, Node, Prompt, size_of
+from batchkit.grid.compile.graph import BYTES_PER_TOKEN, Node, Prompt, Target, size_of
 from batchkit.providers.families.traits import Caching
 
 LEAST_SHARED_BYTES = 2048  # No model caches less.
@@ -35,19 +36,23 @@ class _Request(NamedTuple):
     replies: int
     carried: int
 
+    def tokens(self, reply: float) -> float:
+        return self.fixed_tokens + min(self.replies * reply, self.carried)
+
 
 @dataclass(slots=True)
 class SharedText:
     """The text that one group's calls share. The engine decides later, from the calls that are ready together."""
 
-    rules: Caching
+    rules: Caching | None
+    most_answers: int
     _heads: Counter[tuple[int, int]] = field(default_factory=Counter)  # By a head's hash and tokens, its calls.
     _wholes: Counter[_Request] = field(default_factory=Counter)  # Their calls.
     _latest: _Alike | None = None
 
     def add(self, node: Node, calls: int) -> None:
-        head = _head_of(node)
-        if head[1] >= self.rules.minimum and (head in self._heads or len(self._heads) < _MOST_HEADS):
+        head = self._cached_head(node)
+        if head[1] and (head in self._heads or len(self._heads) < _MOST_HEADS):
             self._heads[head] += calls
         if KINDS[node.kind].writes_prose or not calls:
             return
@@ -61,30 +66,48 @@ class SharedText:
     def saved_tokens(self, hits: CacheHits, reply: float) -> float:
         """The saving, in tokens of input. `reply` is the size of each reply that a call sends."""
         self._count_latest()
-        rules = self.rules
+        if self.rules:
+            return self._saved_by_cache(self.rules, hits, reply)
+        return sum(
+            calls * request.tokens(reply) * (1 - math.ceil(request.alike / self.most_answers) / request.alike)
+            for request, calls in self._wholes.items()
+        )
+
+    def _saved_by_cache(self, rules: Caching, hits: CacheHits, reply: float) -> float:
         saved, marked = 0.0, 0
         for (_, tokens), calls in self._heads.items():
             gain = prefixes.expected_gain(rules, calls)
             saved += calls * tokens * gain
             marked += calls if gain else 0
-        for (alike, head_tokens, fixed_tokens, replies, carried), calls in self._wholes.items():
-            size = fixed_tokens + min(replies * reply, carried)
-            if size >= rules.minimum:
-                saved += calls * max(size - head_tokens, 0) * prefixes.expected_gain(rules, alike)
-                marked += 0 if head_tokens else calls
+        for request, calls in self._wholes.items():
+            size, gain = request.tokens(reply), prefixes.expected_gain(rules, request.alike)
+            if size >= rules.minimum and gain:
+                saved += calls * max(size - request.head_tokens, 0) * gain
+                marked += 0 if request.head_tokens else calls
         if hits.offered >= caching.EVIDENCE:
             return 0.0 if prefixes.has_failed(rules, hits) else saved
         return saved if marked >= prefixes.fewest_for_trial(rules) else 0.0
 
     def _count_latest(self) -> None:
         latest, self._latest = self._latest, None
-        if latest is None or not prefixes.expected_gain(self.rules, latest.nodes):
+        if latest is None or latest.nodes == 1:
             return
         node = latest.first
-        _, head_tokens = _head_of(node)
-        counted = head_tokens if head_tokens >= self.rules.minimum else 0
-        key = _Request(latest.nodes, counted, node.fixed // BYTES_PER_TOKEN, node.replies, node.carried)
+        _, head_tokens = self._cached_head(node)
+        key = _Request(latest.nodes, head_tokens, node.fixed // BYTES_PER_TOKEN, node.replies, node.carried)
         self._wholes[key] += latest.nodes * latest.calls
+
+    def _cached_head(self, node: Node) -> tuple[int, int]:
+        """As `_head_of`, with no tokens unless it can be cached."""
+        head = _head_of(node)
+        return head if self.rules and head[1] >= self.rules.minimum else (0, 0)
+
+
+def shared_text(target: Target) -> SharedText | None:
+    """None if calls to this target can save nothing on what they share."""
+    rules = target.model.prefix_caching
+    most_answers = target.model.most_answers(target.route.api, target.shape) if target.batched else 1
+    return SharedText(rules, most_answers) if rules or most_answers > 1 else None
 
 
 def _ask_the_same(one: Node, other: Node) -> bool:
