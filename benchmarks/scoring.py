@@ -102,11 +102,11 @@ def submit_ladder(checkout, turns):
         return place.batchkit("submit", place.write("grid.yaml", as_grid(ladder(turns // 20, TURNS))), "--yes")
 
 
-def write_store(checkout, store, turns):
+def write_store(checkout, store, turns, grid=GRID):
     """Record the study, and give each of its calls a reply."""
     items = "".join(f"q{n},t{n % 10},What is {n} squared?\n" for n in range(turns // TURNS))
     (store.parent / "items.csv").write_text("id,topic,question\n" + items)
-    Version(checkout, store).submit(GRID)
+    Version(checkout, store).submit(grid)
     chance = random.Random(0)
 
     def reply(call):

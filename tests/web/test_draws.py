@@ -2,6 +2,7 @@
 
 import html
 import re
+from urllib.parse import urlencode
 
 from tests.web.samples import grid, settled
 
@@ -13,10 +14,11 @@ def test_a_drawn_conversation_has_its_neighbours_and_each_number_its_conversatio
     conversations = list(study.transcripts())
     second = next(each for each in conversations if each["replicate"] == 2)
     address = f"/studies/study/transcripts/{second['conversation']}"
-    page = html.unescape(settled(client, address).text)
+    cell = urlencode({f"by.{name}": second["factors"][name] for name in ("tone", "ending")})
+    page = html.unescape(settled(client, f"{address}?{cell}").text)
     assert "replicate 2 of 4" in page
     assert second["factors"]["order"] in page
-    assert set(re.findall(rf"{address[:-1]}(\d)\?n=\d+\" data-key", page)) == {"1", "3"}
+    assert set(re.findall(rf"{address[:-1]}(\d)\?\S+\" data-key", page)) == {"1", "3"}
     for across in ("(arms)", "tone"):
         beside = settled(client, f"{address}/beside?across={across}").raise_for_status().text
         assert len(set(re.findall(r"transcripts/(c\w+)-2", beside))) > 1
