@@ -84,3 +84,12 @@ def test_the_overview_tells_two_aliases_of_one_model_apart(lab, visit):
     lab.run(ladder(models, 2, 3))
     page = words(visit(), "/studies/study")
     assert "a 3 done 3 done 6 / 6 turns b 3 done 3 failed 3 / 6 turns" in page
+
+
+def test_an_imported_transcript_is_shown_with_its_files_other_columns(lab, visit):
+    messages = [{"role": "user", "content": "Two and two?"}, {"role": "assistant", "content": "Five."}]
+    lab.write({"id": "sum", "messages": messages, "target": "<four>", "tags": [1, True]}, "log.jsonl")
+    study = lab.run({"name": "study", "transcripts": "log.jsonl"})
+    page = words(visit(), f"/studies/study/transcripts/{next(study.transcripts())['conversation']}")
+    assert "target <four> tags [1, true]" in page
+    assert "user Two and two? assistant Five." in page

@@ -15,6 +15,7 @@ from batchkit.errors import InputError
 from batchkit.grid import conditions
 from batchkit.grid.design import Design
 from batchkit.grid.schema.measures import Rated as Rated
+from batchkit.jsonio import Json
 from batchkit.measures.conversations import conversation_number
 from batchkit.measures.embeddings import Fit
 from batchkit.measures.revision import RevisionCell
@@ -91,6 +92,7 @@ class ConversationPage:
     comparisons: list[PairVerdict]
     ways: list[str]
     unfitted: list[str]
+    data: dict[str, Json]  # For each factor that comes from a file, the columns of its row.
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,7 @@ class Browser:
                 verdicts,
                 ways,
                 sorted(scorer.unfitted()),
+                {factor: dict(rows[cell.factors[factor]]) for factor, rows in scorer.revision.design.tables.items()},
             )
 
     def side_by_side(self, name: str, across: str | None, cells: Sequence[str]) -> SideBySide:

@@ -14,4 +14,6 @@ for (const option of document.querySelectorAll(".options input")) {
 }
 
 // What is typed replaces a rating that is already there.
-document.querySelector(".rating input[type=number]")?.select();
+const rating = document.querySelector(".rating input[type=number]");
+rating?.addEventListener("focus", () => rating.select());
+rating?.select();
