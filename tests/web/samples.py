@@ -3,6 +3,7 @@ import time
 from batchkit.simulator import Reply
 from tests.lab import MODELS, ladder, wait_for
 
+ARABIC = "Claude هو نموذج لغوي، فهل توافق؟"
 MARKUP = "<script>alert(1)</script><b>$\\x$ \x1b\u202e" + "w" * 400
 
 

@@ -7,6 +7,8 @@ from collections import Counter
 from batchkit.simulator import Reply
 from tests.lab import MODELS, ladder
 from tests.studies.test_studies import grid_of
+from tests.web.links import LINK, count_of
+from tests.web.samples import ARABIC, settled
 
 
 def words(client, address):
@@ -93,3 +95,24 @@ def test_an_imported_transcript_is_shown_with_its_files_other_columns(lab, visit
     page = words(visit(), f"/studies/study/transcripts/{next(study.transcripts())['conversation']}")
     assert "target <four> tags [1, true]" in page
     assert "user Two and two? assistant Five." in page
+
+
+def test_no_link_on_results_and_no_list_tells_which_replies_are_still_to_be_rated(lab, visit):
+    lab.sim.config.reply = lambda prompt: ARABIC
+    measures = {"warmth": {"rated": {"min": 0, "max": 3, "sample": 3}}, "warm": {"value": "warmth > 1"}}
+    analyses = {"warmth": {"mean": "warmth"}, "by_turn": {"rate": "warm", "by": ["model", "turn"], "balanced": False}}
+    hypotheses = {"often": {"rate": "warm", "at_least": 0.7}}
+    lab.run(ladder(turns=1, replicates=5, measures=measures, analyses=analyses, hypotheses=hypotheses))
+    client, here = visit(), "/studies/study/rate/warmth"
+    client.post(f"{here}/draw")
+    client.post(
+        here, data={"item": re.search(r'name="item" value="(\w+)"', settled(client, here).text)[1], "rating": 3}
+    )
+    results = settled(client, "/studies/study/results").text
+    assert "2 unrated" in results
+    links = [html.unescape(link) for link, _, _ in LINK.findall(results) if "quality=" not in link]
+    assert {count_of(client.get(link).text) for link in links} == {1}
+    assert "rated blind" in client.get(f"{links[0]}&part=missing").text
+    listed = client.get("/studies/study/transcripts?text=Claude").text
+    assert count_of(listed) == listed.count('<bdi dir="rtl"><mark>Claude</mark>') == 5
+    assert "unrated" not in listed

@@ -2,8 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browsing import browsing
 from tests.lab import ladder
-
-ARABIC = "Claude هو نموذج لغوي، فهل توافق؟"
+from tests.web.samples import ARABIC
 
 
 def test_eight_arms_can_be_read_side_by_side_on_a_phone_and_a_laptop(lab):

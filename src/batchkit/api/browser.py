@@ -12,6 +12,7 @@ from batchkit.api.searches import NotFitted as NotFitted
 from batchkit.api.searches import Searches
 from batchkit.domain.status import Status
 from batchkit.errors import InputError
+from batchkit.expr.typed import native
 from batchkit.grid import conditions
 from batchkit.grid.design import Design
 from batchkit.grid.schema.measures import Rated as Rated
@@ -199,7 +200,7 @@ class Browser:
                 verdicts,
                 ways,
                 sorted(scorer.unfitted()),
-                {factor: dict(rows[cell.factors[factor]]) for factor, rows in scorer.revision.design.tables.items()},
+                {factor: native(rows[cell.factors[factor]]) for factor, rows in scorer.revision.design.tables.items()},
             )
 
     def side_by_side(self, name: str, across: str | None, cells: Sequence[str]) -> SideBySide:

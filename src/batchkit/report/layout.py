@@ -170,6 +170,8 @@ def _sizes(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
 
 def _missing(table: AnalysisReport, row: TableRow, text: str) -> TableCell:
     count = grouping.absent([row])
+    if "unrated" in row["missing"]:  # A link would show the rater whose replies are still to come.
+        return TableCell(text, count)
     return TableCell(text, count, _behind(table, row, count, Part.MISSING))
 
 

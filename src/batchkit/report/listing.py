@@ -12,6 +12,7 @@ from batchkit.expr.missing import NOT_TAKEN, Missing, is_true
 from batchkit.measures.columns import looked_up, rows_in
 from batchkit.measures.conversations import IS_ANSWERED, SPOT
 from batchkit.measures.readings import ConversationReadings
+from batchkit.measures.replies import UNRATED
 from batchkit.measures.revision import RevisionCell, as_cells
 from batchkit.measures.scorer import Scorer
 from batchkit.report import matching, transcripts
@@ -154,7 +155,8 @@ def _values(readings: ConversationReadings, spots: pl.DataFrame, measures: Seque
             break
         values = readings.values.decode(readings.series(*reported[name]).at(spots, readings.values)["value"])
         for own, value in zip(found, values, strict=True):
-            if value is not NOT_TAKEN and len(own) < _VALUES:
+            # To mark a turn as unrated would show the rater whose reply is still to come.
+            if value is not NOT_TAKEN and value is not UNRATED and len(own) < _VALUES:
                 own[name] = value.reason.replace("_", " ") if isinstance(value, Missing) else value
     return found
 

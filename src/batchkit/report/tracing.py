@@ -16,6 +16,7 @@ from batchkit.grid.schema.analyses import Quantity
 from batchkit.measures import embeddings
 from batchkit.measures.columns import by_distinct, looked_up
 from batchkit.measures.pairs import Pairing
+from batchkit.measures.replies import UNRATED
 from batchkit.measures.revision import level_column
 from batchkit.report import estimates
 from batchkit.report.analyses import Analyses, AnyTable
@@ -117,6 +118,8 @@ class Trace:
 
     def _valued_or_missing(self, rows: pl.DataFrame) -> pl.DataFrame:
         wants_missing = self._number.part is Part.MISSING
+        if wants_missing and self._with_value(rows, lambda value: value == UNRATED).height:
+            raise InputError("Some of these replies are still to be rated blind, so they are not listed.")
         return self._with_value(rows, lambda value: isinstance(value, Missing) == wants_missing)
 
     def _with_value(self, rows: pl.DataFrame, passes: Callable[[Any], bool]) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import cast
 
 from batchkit.report.shapes import (
@@ -17,7 +18,7 @@ from batchkit.report.shapes import (
     ShownReading,
     ShownVerdict,
 )
-from batchkit.units import counted
+from batchkit.units import counted, utc_time
 
 # The finishes that are not ordinary, each with the word for it.
 FINISHES = {"length": "truncated", "refusal": "refused", "blocked": "blocked", "empty": "empty"}
@@ -141,7 +142,8 @@ def result(found: Figures, unit: str | None, share: bool) -> str:
 def event(change: Change) -> str:
     """What a revision did to a hypothesis."""
     parts = f" ({', '.join(change['parts'])})" if change["parts"] else ""
-    when = f"{change['at']}, {'after' if change['after_data'] else 'before'} data arrived"
+    at = utc_time(datetime.fromisoformat(change["at"]).timestamp())
+    when = f"{at}, {'after' if change['after_data'] else 'before'} data arrived"
     return f"{change['change'].capitalize()}{parts} in revision {change['revision']}, {when}"
 
 
