@@ -63,7 +63,7 @@ def submit(store: Store, proposal: Proposal) -> int:
 def _revise(tx: Tx, study: StudyRecord, proposal: Proposal) -> None:
     """Store a new revision, and cancel the batches that hold nothing that it wants."""
     reviser = Reviser(tx, study, study.revision + 1, has_draws=bool(proposal.design.grid.draws))
-    for movable in reviser.write(proposal.blocks()):
+    for movable in reviser.write(proposal.parts(with_keys=True)):
         advance.advance(tx, movable)
     if study.revision:  # One that an earlier revision left waiting may have missed what it waited for.
         advance.advance(tx, replacing.waiting_successors(tx, study.id))
@@ -83,7 +83,7 @@ def start_trial(store: Store, proposal: Proposal) -> int:
         require_finished(tx, study.id, study.name)
         takeover.take_over(tx, study)
         writer = trials.TrialWriter(tx, study)
-        for movable in writer.write(proposal.blocks()):
+        for movable in writer.write_trial(proposal.blocks()):
             advance.advance(tx, movable)
         _record(tx, study, proposal, writer)
         if study.budget_usd is not None:

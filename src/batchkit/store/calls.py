@@ -162,7 +162,7 @@ def ready(tx: Tx, lane_id: int, limit: int, last_replicate: int | None) -> list[
     """A lane's next calls, up to a replicate."""
     query = select(*(calls.c[name] for name in Ready._fields)).where(calls.c.lane_id == lane_id, text(tables.SENDABLE))
     if last_replicate is not None:
-        query = query.where(calls.c.rank < ids.rank(last_replicate + 1, 0))
+        query = query.where(calls.c.rank < ids.rank(last_replicate + 1))
     return list(map(Ready._make, tx.raw(query.order_by(calls.c.rank, calls.c.id).limit(limit))))
 
 

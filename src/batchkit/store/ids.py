@@ -51,9 +51,9 @@ def moved(call_id: int, old_study_id: int, new_study_id: int) -> int:
     return call_id + call(first(new_study_id) - first(old_study_id), 0)
 
 
-def rank(replicate: int, shuffle: int) -> int:
-    """Calls are sent replicate by replicate, and within one in a shuffled order of cells."""
-    return replicate << _REPLICATE_BITS | shuffle & (1 << _REPLICATE_BITS) - 1
+def rank(replicate: int, key: bytes = b"") -> int:
+    """Calls are sent replicate by replicate, and within one in an order that their nodes' keys shuffle."""
+    return replicate << _REPLICATE_BITS | int.from_bytes(key[:3]) & (1 << _REPLICATE_BITS) - 1
 
 
 def shown(call_id: int) -> str:

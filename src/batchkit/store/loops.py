@@ -73,7 +73,7 @@ def _row(tx: Tx, call_id: int, node: _Member, unwanted_gates: Collection[int]) -
     wanted = not is_held_back and ids.beside(call_id, node.gate_id) not in unwanted_gates
     if wanted and node.shape_id is not None:
         tx.tally[node.shape_id, turn, CallState.WAITING] += 1
-    rank = ids.rank(replicate, int.from_bytes(node.key[:3]))
+    rank = ids.rank(replicate, node.key)
     return CallRow(call_id, node.id, replicate, node.lane_id, node.shape_id, turn, rank, "waiting", wanted)
 
 

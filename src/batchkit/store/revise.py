@@ -11,9 +11,10 @@ from batchkit.domain.calls.preamble import Preamble
 from batchkit.domain.calls.spec import CallSpec
 from batchkit.domain.states import CallState
 from batchkit.domain.studies import StudyRecord
-from batchkit.grid.compile.graph import Block, Cell, Node, Prompt, in_chunks, size_of
+from batchkit.grid.compile.graph import Block, Cell, Node, Prompt, size_of
+from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
 from batchkit.store import calls as call_store
-from batchkit.store import ids, known_nodes, loops, replacing
+from batchkit.store import ids, known_nodes, loops, replacing, stencilled
 from batchkit.store.graph_rows import CallRow, CellRow, NewRows, NodeRow, PlaceRow, PromptRow, QuoteRow
 from batchkit.store.known_nodes import KnownNode
 from batchkit.store.replies import NewReply
@@ -40,12 +41,16 @@ class Reviser:
         self._has_draws = has_draws
         self._wanted_calls = array("q")  # Under `draws`, where a node's wanted replicates are not its first ones.
 
-    def write(self, blocks: Iterable[Block]) -> Iterator[list[int]]:
-        """Store the blocks. Yields, chunk by chunk, the new calls that wait for nothing new, and so may move on."""
+    def write(self, parts: Iterable[Block | StencilledRows]) -> Iterator[list[int]]:
+        """Store the graph. Yields, chunk by chunk, the new calls that wait for nothing new, and so may move on."""
         is_first = self._study.revision == 0
         of_study = nodes.c.id.between(*ids.serials(self._study.id))
         self._tx.run(update(nodes).where(of_study, nodes.c.replicates > 0).values(replicates=0))
-        for chunk in in_chunks(blocks):
+        for chunk in with_blocks_in_chunks(parts):
+            if isinstance(chunk, StencilledRows):
+                stencilled.add(self._tx, chunk, self._rows, self._prompt_id)
+                self.conversations += len(chunk.rows) * sum(cell.replicates for cell in chunk.stencil.cells)
+                continue
             known = {}
             if self._has_draws or not is_first:  # Under `draws`, a key recurs within one revision.
                 known = known_nodes.by_key(self._tx, self._study.id, list({node.key for node in chunk.nodes}))
@@ -150,7 +155,6 @@ class Reviser:
     def _add_calls(self, node: Node, call_ids: Sequence[int], shape_id: int | None, state: CallState) -> None:
         """Add these calls of a node. Those that a pilot holds back are marked unwanted at the end."""
         turn = node.turn if node.prompt.spec.is_turn else 0
-        shuffle = int.from_bytes(node.key[:3])
         lane_id = None
         if shape_id is not None:
             lane_id = self._shapes.lane_of[shape_id]
@@ -159,7 +163,7 @@ class Reviser:
         first = ids.call(node.id, 0)
         for call_id in call_ids:
             replicate = call_id - first
-            rank = ids.rank(replicate, shuffle)
+            rank = ids.rank(replicate, node.key)
             rows.append(CallRow(call_id, node.id, replicate, lane_id, shape_id, turn, rank, state.value))
             if len(rows) >= _WAITING_CALL_ROWS:
                 self._rows.insert()

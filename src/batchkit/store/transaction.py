@@ -1,14 +1,16 @@
 """A transaction, with the bulk operations that each database does its own way."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import sqlalchemy
 from sqlalchemy import (
     ARRAY,
     BigInteger,
+    Column,
     ColumnElement,
     Connection,
     CursorResult,
@@ -31,6 +33,7 @@ from batchkit.jsonio import dumps, loads
 
 Row = sqlalchemy.Row[*tuple[Any, ...]]  # As a query gives it. It never leaves the store.
 Named = TypeVar("Named", bound=tuple[Any, ...])
+_ROWS_AT_ONCE = 25  # In one INSERT, which SQLite does in little more than half the time of as many single ones.
 _LISTED = text("SELECT value FROM json_each(:listed)")  # As text, since building it takes longer than a small query.
 _TALLY = text(
     "INSERT INTO tallies (shape_id, turn, state, calls) VALUES (:shape_id, :turn, :state, :calls) "
@@ -96,23 +99,42 @@ class Tx:
         if not rows:
             return
         columns = list(table.columns)[: len(rows[0])]
-        if any(isinstance(column.type, TypeDecorator) for column in columns):
-            values: list[Sequence[Any]] = list(zip(*rows, strict=True))
-            for index, column in enumerate(columns):
-                if isinstance(column.type, TypeDecorator):
-                    convert, dialect = column.type.process_bind_param, self.connection.dialect
-                    values[index] = [None if value is None else convert(value, dialect) for value in values[index]]
-            rows = list(zip(*values, strict=True))
-        names = ", ".join(f'"{column.name}"' for column in columns)
+        values, width = list(chain.from_iterable(rows)), len(columns)
+        if len(values) != width * len(rows):
+            raise ValueError(f"The rows for {table.name} differ in length.")
+        for index, column in enumerate(columns):
+            if isinstance(column.type, TypeDecorator):
+                convert, dialect = column.type.process_bind_param, self.connection.dialect
+                own = values[index::width]
+                values[index::width] = [None if value is None else convert(value, dialect) for value in own]
+        self._insert_values(table, columns, values)
+
+    def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
+        """Insert values that are given by column, in the form in which `raw` reads them."""
+        values: list[Any] = [None] * sum(map(len, columns.values()))
+        for index, own in enumerate(columns.values()):
+            values[index :: len(columns)] = own
+        if values:
+            self._insert_values(table, [table.c[name] for name in columns], values)
+
+    def _insert_values(self, table: Table, columns: Sequence[Column[Any]], values: list[Any]) -> None:
+        """Insert rows whose values follow one another in one list."""
+        names, width = ", ".join(f'"{column.name}"' for column in columns), len(columns)
         cursor: Any = self.connection.connection.cursor()
         if self.postgres:
             with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
                 spelled = (column.type.compile(self.connection.dialect).lower() for column in columns)
                 copy.set_types(list(spelled))
-                for row in rows:
-                    copy.write_row(row)
+                for start in range(0, len(values), width):
+                    copy.write_row(values[start : start + width])
         else:
-            cursor.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})", rows)
+            # OR FAIL spares each statement a journal of its own. After an error the whole transaction is rolled back.
+            statement, row = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES ", f"({', '.join('?' * width)})"
+            in_full = len(values) - len(values) % (width * _ROWS_AT_ONCE)
+            for first, last, count in ((0, in_full, _ROWS_AT_ONCE), (in_full, len(values), 1)):
+                if starts := range(first, last, width * count):
+                    pieces = (values[start : start + starts.step] for start in starts)
+                    cursor.executemany(statement + ", ".join([row] * count), pieces)
         cursor.close()
 
     def flush(self) -> None:

@@ -47,7 +47,7 @@ class TrialWriter(Reviser):
         lowest = tx.scalar(select(func.min(revisions.c.number)).where(revisions.c.study_id == study.id))
         super().__init__(tx, study, min(lowest, 0) - 1)
 
-    def write(self, blocks: Iterable[Block]) -> Iterator[list[int]]:
+    def write_trial(self, blocks: Iterable[Block]) -> Iterator[list[int]]:
         tx, study_id = self._tx, self._study.id
         end(tx, study_id)
         for chunk in in_chunks(blocks):

@@ -1,7 +1,7 @@
 """Counting a proposal's calls, and those of them that the store already holds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -14,6 +14,7 @@ from batchkit.engine.planning.shared_text import LEAST_SHARED_BYTES, SharedText,
 from batchkit.engine.planning.waits import Waits, longest_chain
 from batchkit.engine.policies.estimates import Load
 from batchkit.grid.compile.graph import Block, Cell, Node, Target
+from batchkit.grid.compile.stencil import NodeInRows, StencilledRows
 from batchkit.store import ids, known_nodes, loops, same_verdicts
 from batchkit.store.known_nodes import NodeProgress
 from batchkit.store.transaction import Tx
@@ -58,12 +59,28 @@ class CallCounter:
     def add(self, block: Block) -> None:
         if self.first_cell is None and block.cells:
             self.first_cell = block.cells[0]
-        for cell in block.cells:
-            self.cells += not cell.replicates_before
-            self.conversations += cell.replicates
         settled = self._look_up(self._study_id, block) if self._study_id else None
+        bought = self._count(block, settled, 1, {})
+        if self._every_round_waits:
+            self.waits = Waits(self.rounds, self.rounds, self.rounds, self.rounds)
+        else:
+            self.waits = self.waits.longer(longest_chain(block.nodes, bought))
+
+    def add_rows(self, part: StencilledRows) -> None:
+        """Add rows of which nothing is stored. They wait as long as their stencil, which has been added."""
+        stencil, rows = part
+        varied = {each.node: each for each in stencil.nodes_in(rows)}
+        self._count(Block(stencil.cells, stencil.nodes), None, len(rows), varied)
+
+    def _count(
+        self, block: Block, settled: Counter[bytes] | None, times: int, varied: Mapping[Node, NodeInRows]
+    ) -> set[Node]:
+        """Count a block so many times, with the sizes that `varied` gives. Returns its nodes that are all bought."""
+        for cell in block.cells:
+            self.cells += 0 if cell.replicates_before else times
+            self.conversations += times * cell.replicates
         bought: set[Node] = set()
-        for node in block.nodes:  # This runs for every node of a study, so it calls no function.
+        for node in block.nodes:  # This runs for every node of a study, so it calls few functions.
             if node.target is None:
                 continue
             certainty = "conditional" if node.gate and node.certainty == "sure" else node.certainty
@@ -72,7 +89,7 @@ class CallCounter:
             if group is None:
                 group = self._groups[key] = CallGroup(*key, Load(node.kind, node.steps))
                 self._note_group(node, group)
-            group.calls += node.replicates
+            group.calls += times * node.replicates
             new_calls = node.replicates
             if settled:  # Under `draws` a key recurs, and all that have it are of one size.
                 not_bought = min(settled[node.key], new_calls)
@@ -80,21 +97,22 @@ class CallCounter:
                 new_calls -= not_bought
                 if not new_calls:
                     bought.add(node)
-            if group.shared and (node.fixed >= LEAST_SHARED_BYTES or node.kind != Turn.kind):
-                group.shared.add(node, new_calls)
+            fixed = longest = node.fixed  # In all the rows, and in the longest.
+            if varied:
+                added = varied[node].added_bytes
+                fixed, longest = times * fixed + sum(added), longest + max(added)
+            if group.shared and (longest >= LEAST_SHARED_BYTES or node.kind != Turn.kind):
+                group.shared.add(varied.get(node) or NodeInRows(node), new_calls)
             load = group.new
-            load.calls += new_calls
-            load.fixed += new_calls * node.fixed
-            load.replies += new_calls * node.replies
-            load.carried += new_calls * node.carried
-            if node.fixed + node.carried > load.largest:
-                load.largest = node.fixed + node.carried
+            load.calls += times * new_calls
+            load.fixed += new_calls * fixed
+            load.replies += times * new_calls * node.replies
+            load.carried += times * new_calls * node.carried
+            if longest + node.carried > load.largest:
+                load.largest = longest + node.carried
             if node.round > self.rounds:
                 self.rounds = node.round
-        if self._every_round_waits:
-            self.waits = Waits(self.rounds, self.rounds, self.rounds, self.rounds)
-        else:
-            self.waits = self.waits.longer(longest_chain(block.nodes, bought))
+        return bought
 
     def _note_group(self, first: Node, group: CallGroup) -> None:
         group.shared = shared_text(group.target)

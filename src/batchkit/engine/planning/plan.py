@@ -12,7 +12,7 @@ from batchkit.engine.planning.example import example
 from batchkit.engine.planning.proposal import Proposal
 from batchkit.engine.planning.requests import ExampleRequest, Requests
 from batchkit.errors import InputError
-from batchkit.grid.compile.graph import in_chunks
+from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
 from batchkit.grid.options import always_sampled
 from batchkit.jsonio import Json
 from batchkit.providers import accounts, registry
@@ -110,11 +110,14 @@ def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str], *, on_cluster: 
 
 def _count(tx: Tx, proposal: Proposal, plan: Plan) -> CallCounter:
     counter = CallCounter(tx, proposal.study_id, raises_repeat=proposal.raises_repeat)
-    blocks, requests = proposal.blocks(plan.notes), Requests(proposal.design.grid)
+    parts, requests = proposal.parts(plan.notes, with_keys=False), Requests(proposal.design.grid)
     # With nothing to look up, blocks are taken singly, so that they are freed before the collector scans them.
-    for block in in_chunks(blocks) if proposal.study else blocks:
-        counter.add(block)
-        requests.add(block)
+    for part in with_blocks_in_chunks(parts) if proposal.study else parts:
+        if isinstance(part, StencilledRows):
+            counter.add_rows(part)
+        else:
+            counter.add(part)
+            requests.add(part)
     plan.requests = requests.found
     plan.notes += requests.notes()
     plan.cells, plan.conversations, plan.rounds = counter.cells, counter.conversations, counter.rounds

@@ -9,8 +9,9 @@ from batchkit.engine.planning import raised_loop
 from batchkit.errors import GridError, InputError
 from batchkit.grid import code
 from batchkit.grid.compile import pilot as pilots
-from batchkit.grid.compile.expand import blocks
+from batchkit.grid.compile.expand import blocks, blocks_and_rows
 from batchkit.grid.compile.graph import Block, digest
+from batchkit.grid.compile.stencil import StencilledRows
 from batchkit.grid.design import Design
 from batchkit.grid.options import always_sampled
 from batchkit.jsonio import dumps
@@ -47,6 +48,12 @@ class Proposal:
         if notes is not None:
             notes += self.notes
         return self.chosen.blocks(self.design, self.existing)
+
+    def parts(self, notes: list[str] | None = None, *, with_keys: bool) -> Iterator[Block | StencilledRows]:
+        """As `blocks`. A whole study of which nothing is stored may have its rows by stencil."""
+        if self.chosen or (self.study and self.study.revision):
+            return self.blocks(notes)
+        return blocks_and_rows(self.design, self.existing, notes, with_keys=with_keys)
 
 
 def check_budget(budget: float | None) -> None:

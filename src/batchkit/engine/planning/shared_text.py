@@ -2,16 +2,19 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 from batchkit.domain.calls.kinds import KINDS
+from batchkit.domain.calls.preamble import Preamble
 from batchkit.domain.calls.probe import Probe
 from batchkit.domain.calls.spec import CallSpec
 from batchkit.domain.lanes import CacheHits
 from batchkit.engine.policies import caching, prefixes
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN, Node, Prompt, Target, size_of
+from batchkit.grid.compile.stencil import NodeInRows
 from batchkit.providers.families.traits import Caching
 
 LEAST_SHARED_BYTES = 2048  # No model caches less.
@@ -24,6 +27,7 @@ class _Alike:
 
     first: Node
     calls: int  # Of each.
+    added_bytes: Sequence[int]  # For each row that they stand for.
     nodes: int = 1
 
 
@@ -50,18 +54,19 @@ class SharedText:
     _wholes: Counter[_Request] = field(default_factory=Counter)  # Their calls.
     _latest: _Alike | None = None
 
-    def add(self, node: Node, calls: int) -> None:
-        head = self._cached_head(node)
-        if head[1] and (head in self._heads or len(self._heads) < _MOST_HEADS):
-            self._heads[head] += calls
+    def add(self, rows: NodeInRows, calls: int) -> None:
+        """Add a node that has so many calls in each row."""
+        node, added_bytes = rows.node, rows.added_bytes
+        if self.rules:
+            self._add_heads(rows, calls)
         if KINDS[node.kind].writes_prose or not calls:
             return
         latest = self._latest
-        if latest and _ask_the_same(latest.first, node):
+        if latest and latest.added_bytes is added_bytes and _ask_the_same(latest.first, node):
             latest.nodes += 1
             return
         self._count_latest()
-        self._latest = _Alike(node, calls)
+        self._latest = _Alike(node, calls, added_bytes)
 
     def saved_tokens(self, hits: CacheHits, reply: float) -> float:
         """The saving, in tokens of input. `reply` is the size of each reply that a call sends."""
@@ -93,13 +98,27 @@ class SharedText:
         if latest is None or latest.nodes == 1:
             return
         node = latest.first
-        _, head_tokens = self._cached_head(node)
-        key = _Request(latest.nodes, head_tokens, node.fixed // BYTES_PER_TOKEN, node.replies, node.carried)
-        self._wholes[key] += latest.nodes * latest.calls
+        _, head_tokens = self._cached_head(node.kind, node.prompt, node.preamble)
+        for added in latest.added_bytes:
+            fixed_tokens = (node.fixed + added) // BYTES_PER_TOKEN
+            key = _Request(latest.nodes, head_tokens, fixed_tokens, node.replies, node.carried)
+            self._wholes[key] += latest.nodes * latest.calls
 
-    def _cached_head(self, node: Node) -> tuple[int, int]:
+    def _add_heads(self, rows: NodeInRows, calls: int) -> None:
+        node = rows.node
+        if KINDS[node.kind].sends_history:
+            preambles: Sequence[Prompt[Preamble] | None] = [*rows.preambles] or [node.preamble]
+            heads = [self._cached_head(node.kind, node.prompt, own) for own in preambles]
+        else:
+            heads = [self._cached_head(node.kind, own, None) for own in rows.prompts or [node.prompt]]
+        rows_with_each = len(rows.added_bytes) // len(heads)
+        for head in heads:
+            if head[1] and (head in self._heads or len(self._heads) < _MOST_HEADS):
+                self._heads[head] += calls * rows_with_each
+
+    def _cached_head(self, kind: str, prompt: Prompt[CallSpec], preamble: Prompt[Preamble] | None) -> tuple[int, int]:
         """As `_head_of`, with no tokens unless it can be cached."""
-        head = _head_of(node)
+        head = _head_of(kind, prompt, preamble)
         return head if self.rules and head[1] >= self.rules.minimum else (0, 0)
 
 
@@ -114,13 +133,13 @@ def _ask_the_same(one: Node, other: Node) -> bool:
     return one.prompt.key == other.prompt.key and one.parent is other.parent and one.quotes == other.quotes
 
 
-def _head_of(node: Node) -> tuple[int, int]:
+def _head_of(kind: str, prompt: Prompt[CallSpec], preamble: Prompt[Preamble] | None) -> tuple[int, int]:
     """The hash and the tokens of a node's head. A probe's is its conversation, which is counted with its samples."""
-    if not KINDS[node.kind].sends_history:
-        return _head_of_question(node.prompt)
-    if node.preamble is None or node.kind == Probe.kind:
+    if not KINDS[kind].sends_history:
+        return _head_of_question(prompt)
+    if preamble is None or kind == Probe.kind:
         return 0, 0
-    return hash(node.preamble.key), size_of(node.preamble.spec.text) // BYTES_PER_TOKEN
+    return hash(preamble.key), size_of(preamble.spec.text) // BYTES_PER_TOKEN
 
 
 @lru_cache(maxsize=64)

@@ -1,9 +1,11 @@
 """Making the node of an actor's message."""
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.sides import Side, joined
+from batchkit.expr.templates import Compiled
 from batchkit.grid.compile.binding import Binder
 from batchkit.grid.compile.graph import Node, Prompt, digest
 from batchkit.grid.compile.paths import Conditions, ScriptPath
@@ -33,21 +35,31 @@ class ActorMaker:
             prompt = _plain_prompt(system, instruction, follows)
         else:
             prompt = Prompt(Actor(system, instruction, follows, conditions.templates))
+        if self._binder.blanks.factor:
+            fill = partial(self._refilled, given.by, prompt.spec)
+            prompt = self._binder.blanks.noted(prompt, self._template(given.by), context, fill)
 
         target = self._targets.actor(given.by, path.model, context)
         # A message that opens the conversation follows no turn that would tell two entries for one model apart.
         subject = b"" if quotes else self._targets.signature(path.model)
         needed_keys = [need.key for need in (*quotes, path.gate) if need]
-        key = digest(b"actor", path.identity, prompt.key, target.key, subject, *needed_keys)
-        node = Node(key, Actor.kind, prompt, target, quotes=tuple(quotes), turn=len(path.turns) + 1, gate=path.gate)
+        parts = (b"actor", path.identity, prompt.key, target.key, subject, *needed_keys)
+        node = Node(parts, digest(*parts), Actor.kind, prompt, target, quotes=tuple(quotes), gate=path.gate)
+        node.turn = len(path.turns) + 1
         if conditions.templates:
             node.certainty = "conditional"
         return node
 
+    def _refilled(self, name: str, spec: Actor, context: Context) -> Prompt[Actor]:
+        return Prompt(replace(spec, system=self._system(name, context)))
+
+    def _template(self, name: str) -> Compiled | None:
+        return self._binder.mistakes.compiled(self._binder.design.grid.actors[name].system, ("actors", name, "system"))
+
     def _system(self, name: str, context: Context) -> str:
         binder, where = self._binder, ("actors", name, "system")
         source = binder.design.grid.actors[name].system
-        template = binder.mistakes.compiled(source, where)
+        template = self._template(name)
         names = (*template.reads, *template.local) if template else ()
         text = binder.renderer.cached(where, names, context, lambda: binder.renderer.text(source, where, context))
         return text if text.strip() else ""

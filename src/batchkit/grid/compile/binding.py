@@ -1,6 +1,7 @@
 """The way in to a design's templates."""
 
 from batchkit.grid import conditions
+from batchkit.grid.compile.blanks import Blanks
 from batchkit.grid.compile.contexts import Contexts
 from batchkit.grid.compile.late_templates import LateTemplates
 from batchkit.grid.compile.mistakes import Mistakes
@@ -23,6 +24,7 @@ class Binder:
         self.contexts = Contexts(design, self.variables, self.mistakes)
         self.renderer = Renderer(design.branches, self.mistakes, self.variables)
         self.late = LateTemplates(self.mistakes, self.variables, self.renderer)
+        self.blanks = Blanks()
         # What reading a study's replies needs:
         self.context = self.contexts.of_cell
         self.holds = self.renderer.holds

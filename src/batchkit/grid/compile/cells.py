@@ -1,6 +1,7 @@
 """From a finished path to a cell: its turns, and the probes, judges and embeddings that hang off them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from batchkit.domain.calls.embedding import Embedding
 from batchkit.grid import conditions
@@ -9,6 +10,7 @@ from batchkit.grid.compile.graph import Cell, Place, Prompt
 from batchkit.grid.compile.paths import ScriptPath, named
 from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.unused import Unused
+from batchkit.grid.compile.variables import Context
 from batchkit.grid.loading.source import Where
 from batchkit.grid.schema.measures import RULES, Measure
 
@@ -25,9 +27,7 @@ class CellMaker:
     def cell(self, path: ScriptPath) -> Cell:
         applies, context = self._binder.applies, path.context
         places = [Place("turn", turn.id, turn.node.turn, turn.node) for turn in path.turns]
-        for name, measure in self._rule_measures:
-            if applies(name, measure, context):
-                self._binder.rule(name, measure, context)  # So that its mistakes are found before money is spent.
+        self._check_rules(context)
         if self._grid.probes or self._bought_measures:
             asking = PathAsking(self._script.askers, path, complete=True)
             places += self._probes(asking)
@@ -35,12 +35,24 @@ class CellMaker:
                 if applies(name, measure, context):
                     places += self._bought(name, measure, asking)
         if self.unused.measures or self.unused.probes:
-            self.unused.see(path, {place.name or "" for place in places if place.kind == "probe"})
+            self.unused.see(path, _probed(places))
         self._script.work.add(len(places) // 4, ("turns",))
         if draws := self._grid.draws:
             factors = {name: level for name, level in path.factors.items() if name not in draws}
             return Cell(path.model.label, factors, places, drawn={name: path.factors[name] for name in draws})
         return Cell(path.model.label, path.factors, places)
+
+    def check_measures(self, path: ScriptPath, cell: Cell, context: Context) -> None:
+        """Check the measures of a cell that is like this one, but has another context."""
+        self._check_rules(context)
+        if self.unused.measures:
+            self.unused.see(replace(path, context=context), _probed(cell.places))
+
+    def _check_rules(self, context: Context) -> None:
+        """Render each rule, so that its mistakes are found before money is spent."""
+        for name, measure in self._rule_measures:
+            if self._binder.applies(name, measure, context):
+                self._binder.rule(name, measure, context)
 
     def _probes(self, asking: PathAsking) -> Iterator[Place]:
         for name, probe in self._grid.probes.items():
@@ -70,3 +82,7 @@ class CellMaker:
     def _expect_turn(self, path: ScriptPath, name: str, where: Where) -> None:
         complaint = f"no conversation that this applies to has a turn `{name}`"
         self._script.references.expect_somewhere(bool(named(path.turns, name)), where, complaint)
+
+
+def _probed(places: list[Place]) -> set[str]:
+    return {place.name or "" for place in places if place.kind == "probe"}

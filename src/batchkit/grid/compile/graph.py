@@ -72,6 +72,7 @@ class Target:
 class Node:
     """One place in the graph. It has one call for each replicate."""
 
+    parts: tuple[bytes, ...]  # What its key is the hash of, unless another node had that key first. An import has none.
     key: bytes
     kind: str  # That of its spec.
     prompt: Prompt[CallSpec]
@@ -160,7 +161,11 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return "c" + digest(canonical([self.model, self.factors])).hex()[:12]
+        return cell_name(self.model, self.factors)
+
+
+def cell_name(model: str, factors: dict[str, str]) -> str:
+    return "c" + digest(canonical([model, factors])).hex()[:12]
 
 
 class Block(NamedTuple):

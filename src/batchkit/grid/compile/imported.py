@@ -57,7 +57,7 @@ class ImportedTurns:
             key = digest(prompt.spec.kind.encode(), path.identity, key, prompt.key)
             while key in nodes:  # The same model, listed twice.
                 key = digest(b"twin", key)
-            parent = nodes[key] = Node(key, prompt.spec.kind, prompt, None, path.preamble, parent, (), number)
+            parent = nodes[key] = Node((), key, prompt.spec.kind, prompt, None, path.preamble, parent, (), number)
             path.turns.append(PlannedTurn(IMPORTED_TURN, parent, {}, (("transcripts", "params"), {})))
 
 

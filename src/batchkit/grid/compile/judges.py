@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from batchkit.domain.calls.judge import ALSO_JUDGED, ASKS, JUDGED, Judge
@@ -53,12 +54,16 @@ class JudgeMaker:
         assert judge
         quotes = {judged.node: 0}
         is_whole = judged.whole_since is not None
-        prompt = self._prompt(name, judge, path.context if is_whole else path.context | judged.turn.elements)
+        context = path.context if is_whole else path.context | judged.turn.elements
+        prompt = self._prompt(name, judge, context)
         if is_whole or name in self._conditional or any(map(prompt.spec.prompt.reads, EARLIER)):
             writer = recipes(quotes)
             template = self._with_earlier(name, prompt.spec.prompt, judged, writer, quotes)
             when = writer.condition(measure, judged.turn) if name in self._conditional else None
             prompt = Prompt(replace(prompt.spec, prompt=template, when=when, whole_since=judged.whole_since))
+        if self._binder.blanks.factor:
+            source = self._binder.mistakes.compiled(judge.prompt, ("measures", name, "judge", "prompt"))
+            prompt = self._binder.blanks.noted(prompt, source, context, partial(self._refilled, name, prompt.spec))
         form, params = self._forms[name], (("measures", name, "judge", "params"), judge.params)
         asked = {"schema": self._schemas[name], "probabilities": form.weighted, "brief": form.is_brief}
         places = []
@@ -89,14 +94,22 @@ class JudgeMaker:
         node.steps, node.certainty = ASKS, "fallback"
         return [Place("judge", name, judged.node.turn, node, model.label)]
 
+    def _refilled(self, name: str, like: Judge, context: Context) -> Prompt[Judge]:
+        """The same verdict, with what its prompt reads of another cell."""
+        bound = self._bound(name, like.prompt.source, context)
+        return Prompt(replace(like, prompt=replace(bound, earlier=like.prompt.earlier)))
+
+    def _bound(self, name: str, source: str, context: Context) -> BoundTemplate:
+        left_open = [*JUDGED, *(each for each in ALSO_JUDGED if each not in context)]
+        return self._binder.late.bind(source, ("measures", name, "judge", "prompt"), context, left_open=left_open)
+
     def _prompt(self, name: str, judge: schema.JudgeSection, context: Context) -> Prompt[Judge]:
         """A judge's prompt, with what it reads of the cell."""
         binder, where = self._binder, ("measures", name, "judge", "prompt")
         system_at = ("measures", name, "judge", "system")
 
         def make() -> Prompt[Judge]:
-            left_open = [*JUDGED, *(each for each in ALSO_JUDGED if each not in context)]
-            bound = binder.late.bind(judge.prompt, where, context, left_open=left_open)
+            bound = self._bound(name, judge.prompt, context)
             return Prompt(Judge(bound, self._forms[name], binder.renderer.text(judge.system, system_at, context)))
 
         templates = [binder.mistakes.compiled(judge.prompt, where), binder.mistakes.compiled(judge.system, system_at)]

@@ -1,7 +1,7 @@
 """Finding the rows of data files that would be sent, though they look like no item: blank ones, and totals."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from batchkit.expr import writing
@@ -25,6 +25,9 @@ class SuspectRows:
     def see(self, factors: Mapping[str, str]) -> None:
         for factor, names in self._run.items():
             names.add(factors[factor])
+
+    def see_rows(self, factor: str, names: Iterable[str]) -> None:
+        self._run[factor].update(names)
 
     def notes(self) -> Iterator[str]:
         for factor, table in self._design.tables.items():

@@ -10,6 +10,7 @@ from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.expr.values import wrap
 from batchkit.grid.compile.asking import Askers
 from batchkit.grid.compile.binding import Binder
+from batchkit.grid.compile.blanks import Identity
 from batchkit.grid.compile.entries import ScriptEntry, entries_of
 from batchkit.grid.compile.exclusion import is_excluded
 from batchkit.grid.compile.graph import digest
@@ -60,16 +61,23 @@ class Script:
             factors = factors | self.binder.contexts.draw(factors, canonical([self._telling(factors), replicate]))
         context = self.binder.context(model, factors)
         preamble = self._preambles.of_cell(context)
+        blanks = self.binder.blanks
+        if blanks.factor and (system := self.binder.mistakes.compiled(self.grid.system, ("system",))):
+            blanks.is_atypical |= preamble is None and blanks.reads_row(system)
+            preamble = preamble and blanks.noted(preamble, system, context, self._preambles.of_cell)
         has_tools = preamble is not None and bool(preamble.spec.tools)
-        path = ScriptPath(model, factors, context, preamble, has_tools, self._identity(model, factors))
+        path = ScriptPath(model, factors, context, preamble, has_tools, self.identity(model, factors))
         if self.imported:
             self.imported.begin(path, self.targets.signature(model), self.turns.nodes)
         self.references.arm_ends = {}
         return self._follow(self._entries, [path], {}, _UNCONDITIONAL)
 
-    def _identity(self, model: Model, factors: dict[str, str]) -> bytes:
+    def identity(self, model: Model, factors: dict[str, str]) -> bytes:
         """A hash of what makes a sample its own."""
-        return digest(canonical([model.id, self._telling(factors)]))
+        key = digest(canonical([model.id, self._telling(factors)]))
+        if self.binder.blanks.factor:
+            self.binder.blanks.identities.append(Identity(key, model, factors))
+        return key
 
     def _telling(self, factors: dict[str, str]) -> dict[str, str]:
         """The levels that tell cells apart in keys.
@@ -207,7 +215,7 @@ class Script:
                 path,
                 factors=factors,
                 context=path.context | {name: self.binder.contexts.arm(arm)},
-                identity=self._identity(path.model, factors),
+                identity=self.identity(path.model, factors),
                 turns=list(path.turns),
             )
             ends = self._follow(entries, [fork], elements, conditions)

@@ -31,7 +31,8 @@ class SideCalls:
         """The node that asks this, which is added to the block if it is new."""
         kind = prompt.spec.kind
         needs = (parent, *quotes) if parent else quotes
-        key = digest(kind.encode(), prompt.key, target.key, repeat.to_bytes(4), *[need.key for need in needs])
+        parts = (kind.encode(), prompt.key, target.key, repeat.to_bytes(4), *[need.key for need in needs])
+        key = digest(*parts)
         while key in self._taken:
             key = digest(b"twin", key)
         self._taken.add(key)
@@ -39,7 +40,7 @@ class SideCalls:
         if node is None:
             self._work.add(1, ("turns",))
             preamble = parent.preamble if parent else None
-            node = self._nodes[key] = Node(key, kind, prompt, target, preamble, parent, quotes, needs[0].turn)
+            node = self._nodes[key] = Node(parts, key, kind, prompt, target, preamble, parent, quotes, needs[0].turn)
             if quotes and not quotes[0].is_sure_behind(None) and 0 in prompt.spec.needs().subjects:
                 node.certainty, node.gate = quotes[0].certainty, quotes[0].gate
         return node

@@ -3,8 +3,10 @@
 These loops run for every node of a study, so they compare where `max` would read better.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.gate import Gate
@@ -37,6 +39,21 @@ def finished(cells: list[Cell], nodes: dict[bytes, Node], replicates: range, pil
             node.replicates_before = replicates.start - 1
     _add_sizes_and_rounds(wanted)
     return Block(cells, wanted)
+
+
+def times_sent(nodes: list[Node], prompts: Sequence[Prompt[Any]]) -> list[tuple[int, ...]]:
+    """For each node of a finished block, how many times its `fixed` counts each of these prompts."""
+    twins = {node: replace(node) for node in nodes}
+    for twin in twins.values():
+        twin.parent, twin.quotes = twin.parent and twins[twin.parent], tuple(twins[quote] for quote in twin.quotes)
+    columns = []
+    for prompt in prompts:
+        prompt.size += 1
+        for twin in twins.values():
+            _add_size(twin)
+        prompt.size -= 1
+        columns.append([twin.fixed - node.fixed for node, twin in twins.items()])
+    return list(zip(*columns, strict=True)) if columns else [()] * len(nodes)
 
 
 def _count_uses(cells: list[Cell]) -> None:
@@ -80,21 +97,28 @@ def _wanted(nodes: dict[bytes, Node]) -> list[Node]:
 def _add_sizes_and_rounds(nodes: list[Node]) -> None:
     has_loop = False
     for node in nodes:
-        node.fixed = node.prompt.size
-        if parent := node.parent:
-            node.round = parent.round
-            _add_reply(node, parent, True, 1)
-        elif node.preamble:
-            node.fixed += node.preamble.size + (TOOL_OVERHEAD if node.preamble.spec.tools else 0)
-        if node.quotes:
-            node.round = max(node.round, *[quote.round for quote in node.quotes])
-            _add_quotes(node)
+        _add_size(node)
+        if node.parent:
+            node.round = node.parent.round
+        for quote in node.quotes:
+            if quote.round > node.round:
+                node.round = quote.round
         if has_loop:
             _place_among_loops(node)
         elif node.kind == Gate.kind:
             has_loop = True
         if node.target is not None and node.certainty != "fallback":
             node.round += 1
+
+
+def _add_size(node: Node) -> None:
+    node.fixed = node.prompt.size
+    if node.parent:
+        _add_reply(node, node.parent, True, 1)
+    elif node.preamble:
+        node.fixed += node.preamble.size + (TOOL_OVERHEAD if node.preamble.spec.tools else 0)
+    if node.quotes:
+        _add_quotes(node)
 
 
 def _place_among_loops(node: Node) -> None:

@@ -1,13 +1,14 @@
 """Making the node of one turn, and adding it to a path."""
 
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 from typing import Any
 
 from batchkit.domain.calls.gate import Gate
 from batchkit.domain.calls.preamble import Tool
 from batchkit.domain.calls.sides import Acted, Copied, Side, joined
 from batchkit.domain.calls.turn import Scripted, ScriptedToolCall, Turn
-from batchkit.expr.templates import TemplateMistake
+from batchkit.expr.templates import Compiled, TemplateMistake
 from batchkit.grid import limits
 from batchkit.grid.compile.actors import ActorMaker
 from batchkit.grid.compile.binding import Binder
@@ -94,8 +95,9 @@ class TurnMaker:
         prompt = path.gate.prompt if path.gate and is_as_before else Prompt(gate)
         parent = path.turns[-1].node if path.turns else None
         needed_keys = [need.key for need in (parent, *quotes, path.gate) if need]
-        key = digest(b"gate", path.identity, prompt.key, *needed_keys)
-        node = Node(key, gate.kind, prompt, parent=parent, quotes=tuple(quotes), turn=len(path.turns), gate=path.gate)
+        parts = (b"gate", path.identity, prompt.key, *needed_keys)
+        node = Node(parts, digest(*parts), gate.kind, prompt, parent=parent, quotes=tuple(quotes), gate=path.gate)
+        node.turn = len(path.turns)
         path.gate = self._added(node, where)
 
     def _added(self, node: Node, where: Where) -> Node:
@@ -188,6 +190,13 @@ class TurnMaker:
             return self._plain_prompts.setdefault(prompt.text, prompt)
         return prompt
 
+    def _refilled(self, like: Prompt[Turn], user: Compiled, where: Where, context: Context) -> Prompt[Turn] | None:
+        """The same turn, with the user's text as it comes out in another context."""
+        text = quick_text(user, context) or self._binder.renderer.text(user.source, where, context)
+        if not text.strip():
+            return None
+        return Prompt(replace(like.spec, user=text) if like.detail else Turn(text))
+
     def _append(
         self,
         path: ScriptPath,
@@ -200,6 +209,9 @@ class TurnMaker:
         """Make a turn's node, with the id and the parameters of `origin`, and put it at the end of the path."""
         turns, preamble, params = path.turns, path.preamble, origin.params
         parent = turns[-1].node if turns else None
+        if self._binder.blanks.factor and isinstance(origin, ScriptEntry) and origin.user_template:
+            fill = partial(self._refilled, prompt, origin.user_template, (*origin.where, "user"))
+            prompt = self._binder.blanks.noted(prompt, origin.user_template, context, fill)
         if prompt.spec.assistant is None:
             spec, probabilities = prompt.spec, origin.id in self._by_probability
             target = self._targets.subject(path.model, params, context, path.has_tools, probabilities, spec.schema)
@@ -211,11 +223,11 @@ class TurnMaker:
             target = None
             target_key = _NO_KEY if parent else self._targets.signature(path.model)
         before = parent or preamble
-        quoted_keys = b"".join([quote.key for quote in quotes]) if quotes else b""
-        if path.gate:
-            quoted_keys += path.gate.key
-        key = digest(b"turn", path.identity, before.key if before else _NO_KEY, prompt.key, target_key, quoted_keys)
-        node = Node(key, prompt.spec.kind, prompt, target, preamble, parent, quotes, len(turns) + 1, gate=path.gate)
+        parts: tuple[bytes, ...] = (b"turn", path.identity, before.key if before else _NO_KEY, prompt.key, target_key)
+        if quotes or path.gate:
+            parts += tuple([need.key for need in (*quotes, path.gate) if need])
+        node = Node(parts, digest(*parts), prompt.spec.kind, prompt, target, preamble, parent, quotes, len(turns) + 1)
+        node.gate = path.gate
         self._added(node, params[0])
         if path.has_tools and target:
             node.steps += self._grid.tool_rounds

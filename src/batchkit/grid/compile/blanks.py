@@ -1,0 +1,56 @@
+"""Noting what in one row's graph comes from that row, so that the graph can serve as a stencil for the next rows."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from batchkit.expr.templates import Compiled
+from batchkit.grid.compile.graph import Prompt
+from batchkit.grid.compile.variables import Context
+from batchkit.grid.schema.models import Model
+
+Fill = Callable[[Context], Prompt[Any] | None]  # Makes a prompt. None means that the row must be expanded in full.
+
+
+class Blank(NamedTuple):
+    """A prompt that reads the row."""
+
+    prompt: Prompt[Any]  # As the first row has it. No node has this very object unless it comes from here.
+    context: Context
+    fill: Fill
+
+
+class Identity(NamedTuple):
+    """A path's `identity`, and what it was made from."""
+
+    key: bytes
+    model: Model
+    factors: dict[str, str]
+
+
+class Blanks:
+    """While `factor` is set, the makers of nodes note here all that reads that factor's level."""
+
+    def __init__(self) -> None:
+        self.factor: str | None = None
+        self.prompts: dict[Hashable, Blank] = {}
+        self.identities: list[Identity] = []
+        self.is_atypical = False  # Other rows may have a prompt or a node that this one lacks.
+
+    def start(self, factor: str) -> None:
+        self.factor, self.prompts, self.identities, self.is_atypical = factor, {}, [], False
+
+    def stop(self) -> None:
+        self.factor = None
+
+    def reads_row(self, template: Compiled) -> bool:
+        return self.factor in template.reads or self.factor in template.local
+
+    def noted(self, prompt: Prompt[Any], template: Compiled | None, context: Context, fill: Fill) -> Prompt[Any]:
+        """The prompt for a node to have, given the template that it was made from."""
+        if not (template and self.reads_row(template)):
+            return prompt
+        others = [id(context.get(name)) for name in (*template.reads, *template.local) if name != self.factor]
+        key = (template, type(prompt.spec), prompt.key, *others)
+        if key not in self.prompts:
+            self.prompts[key] = Blank(Prompt(prompt.spec), dict(context), fill)
+        return self.prompts[key].prompt

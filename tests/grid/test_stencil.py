@@ -1,0 +1,158 @@
+"""Rows that share a stencil are planned and stored exactly as if each had been expanded."""
+
+import json
+
+import pytest
+from sqlalchemy import text
+
+from batchkit.errors import GridError
+from batchkit.grid.compile.expand import blocks_and_rows
+from batchkit.grid.compile.stencil import StencilledRows
+
+GPT, CLAUDE = "openai/gpt-5.4-mini", "anthropic/claude-sonnet-4-6"
+ASK = {"id": "ask", "user": "Retell this: {{ item.text }}"}
+RUBRIC = "Judge with care.\n" * 600
+IN_FULL = {"exclude": ["item.text == 'in no row'"]}  # An `exclude` that reads the row rules a stencil out.
+LOOP = {"repeat": 4, "until": "measures.left", "turns": [{"id": "chat", "user": {"by": "customer"}}]}
+
+
+def judged(prompt, **more):
+    return {"judge": {"models": [GPT, CLAUDE], "prompt": prompt, "answer": "boolean", **more}}
+
+
+STENCILLED = {
+    "two models, two factors, replicates": {
+        "models": [GPT, CLAUDE, {"id": GPT, "as": "short", "params": {"max_tokens": 99}}],
+        "factors": {"before": ["a", "b"], "item": "items.csv", "after": {"x": {"say": "Hi."}, "y": {"say": "Yo."}}},
+        "existing": {"item": "r3"},
+        "replicates": 3,
+        "system": "{{ after.say }}",
+        "turns": [ASK, {"user": "{{ item.note | upper }} {{ before }} {{ item }}"}, {"user": "{{ replies.ask }}"}],
+    },
+    "a loop with an actor, and a turn after it": {
+        "system": "You know: {{ item.note }}",
+        "actors": {"customer": {"model": CLAUDE, "system": RUBRIC + "{{ item.text }}"}},
+        "turns": [ASK, LOOP, {"user": "About {{ item.text }}: rate it."}],
+        "measures": {"left": {"of": "chat", "match": "BYE", "part": "user"}},
+    },
+    "branches, probes, judges and a rule that reads the row": {
+        "turns": [
+            ASK,
+            {"branch": "tone", "arms": {"warm": [{"user": "{{ item.text }} {{ tone }}"}], "curt": [{"user": "No."}]}},
+            {"user": "{{ item.text }}?", "assistant": "Yes.", "when": "measures.kind"},
+        ],
+        "probes": {"mood": {"user": "Happy?", "options": ["yes", "no"], "after": "each", "samples": 3}},
+        "measures": {
+            "kind": judged(RUBRIC + "{{ reply }}", repeats=3),
+            "true": judged("{{ item.text }} {{ transcript }} {{ replies.ask }}"),
+            "right": {"of": "ask", "number": {"min": 0, "max": 99}, "equals": "{{ item.n }}"},
+            "late": {"count": ["sorry"], "when": "item.n == 11"},
+            "never": {"count": ["sorry"], "when": "item.n == 50"},
+        },
+    },
+    "a long system prompt that few rows share, and that some lack": {
+        "models": [CLAUDE],
+        "replicates": 40,
+        "system": "{% if item.note %}" + RUBRIC + "{{ item.note }}{% endif %}",
+        "turns": [{"each": ["a", "bb"], "as": "word", "user": "{{ word }} {{ item.text }}"}],
+    },
+    "a row that asks the same on both sides of a restart": {
+        "turns": [
+            {"id": "ask", "user": "{{ item.text }}"},
+            {"restart": True},
+            {"user": "same"},
+            {"user": "{{ replies.ask }}"},
+        ],
+    },
+}
+NOT_STENCILLED = {
+    "a condition on the row": {"turns": [ASK, {"user": "More.", "when": "item.n > 5"}]},
+    "a parameter": {"turns": [ASK | {"params": {"max_tokens": "{{ item.n + 100 }}"}}]},
+    "a variable": {
+        "factors": {"item": "items.csv", "v": {"a": {"t": "{{ item.text }}"}}},
+        "turns": [{"user": "{{ v.t }}"}],
+    },
+    "a copy": {"turns": [ASK, {"restart": True}, {"copy": "ask"}, {"user": "Again."}]},
+    "a turn that a restart drops": {"turns": [{"user": "{{ item.text }}"}, {"restart": True}, {"user": "same"}]},
+    "a model that is listed twice": {"models": [GPT, {"id": GPT, "as": "twin"}], "turns": [ASK]},
+    "a measure of a measure of the row": {
+        "turns": [ASK, {"user": "Sure?", "when": "measures.wrong"}],
+        "measures": {"right": {"of": "ask", "choice": ["a"], "when": "item.n > 3"}, "wrong": {"value": "right != 'a'"}},
+    },
+}
+
+
+def with_items(lab, body, **columns):
+    rows = [{"id": f"r{n}", "text": "é" * (n * 7 % 12) + f"No. {n}", "note": "ab"[: n % 3], "n": n} for n in range(12)]
+    rows[6]["text"] = "same"
+    rows[9] |= columns
+    lab.write("id,text,note,n\n" + "".join(",".join(map(str, row.values())) + "\n" for row in rows), "items.csv")
+    return {"name": "study", "models": [GPT], "factors": {"item": "items.csv"}} | body
+
+
+def stencilled_rows(lab, grid):
+    parts = blocks_and_rows(lab.design(grid), {}, with_keys=True)
+    return sum(len(part.rows) for part in parts if isinstance(part, StencilledRows))
+
+
+def stored(lab, grid):
+    """Every record of the study's graph, with the texts of prompts in place of their ids. The study is then deleted."""
+    study = lab.submit(grid)
+    first = study.id << 26
+    with lab.workspace.store.read() as tx:
+
+        def records(table, order):
+            return [dict(row._mapping) for row in tx.all(text(f"SELECT * FROM {table} ORDER BY {order}"))]
+
+        prompts = {row["id"]: (row["text"], row["detail"]) for row in records("prompts", "id")}
+        shapes = {row["id"]: row["spec"] for row in records("shapes", "id")}
+        lanes = {row["id"]: row["model"] for row in records("lanes", "id")}
+        readable = dict.fromkeys(("id", "node_id", "parent_id", "gate_id", "quoted_id", "cell_id"), lambda n: n - first)
+        readable |= {"prompt_id": prompts.get, "preamble_id": prompts.get, "shape_id": shapes.get, "lane_id": lanes.get}
+        readable |= {"study_id": bool, "quotes": lambda listed: [n - first for n in json.loads(listed)]}
+        found = {"conversations": records("revisions", "1")[0]["conversations"]}
+        for table in ("nodes", "quotes", "cells", "places", "calls", "tallies"):
+            read = readable | {"id": lambda n: n - (first << 20)} if table == "calls" else readable
+            rows = records(table, "1, 2, 3" if table == "tallies" else "1, 2")
+            found[table] = [{k: read[k](v) if v and k in read else v for k, v in row.items()} for row in rows]
+    study.cancel().delete()
+    return found
+
+
+@pytest.mark.parametrize("body", STENCILLED.values(), ids=STENCILLED)
+def test_a_stencil_changes_neither_the_plan_nor_the_store(lab, body):
+    grid = with_items(lab, body)
+    assert stencilled_rows(lab, grid) >= 7
+    assert stencilled_rows(lab, grid | IN_FULL) == 0
+    assert lab.plan(grid) == lab.plan(grid | IN_FULL)
+    assert stored(lab, grid) == stored(lab, grid | IN_FULL)
+
+
+def test_stencilled_rows_run_and_are_not_bought_again(each_lab):
+    grid = with_items(each_lab, STENCILLED["a loop with an actor, and a turn after it"])
+    study = each_lab.run(grid)
+    each_lab.assert_exact(study)
+    again = each_lab.plan(grid)
+    assert (again.new_calls, again.stored_calls) == (0, len(each_lab.sim.ledger.entries))
+
+
+@pytest.mark.parametrize("body", NOT_STENCILLED.values(), ids=NOT_STENCILLED)
+def test_rows_that_may_shape_the_graph_are_each_expanded(lab, body):
+    assert stencilled_rows(lab, with_items(lab, body)) == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "columns", "message"),
+    [
+        ({"turns": [{"user": "{{ item.text }}"}]}, {"text": " "}, "comes out empty for item = r9"),
+        ({"turns": [{"user": "{{ 10 // (item.n - 9) }}."}]}, {}, "zero"),
+        (
+            {"turns": [ASK], "measures": {"right": {"number": {"min": 0, "max": 9}, "equals": "{{ item.n }}"}}},
+            {"n": "many"},
+            "`many`, which is not a number",
+        ),
+    ],
+)
+def test_a_mistake_in_one_row_is_found(lab, body, columns, message):
+    with pytest.raises(GridError, match=message):
+        lab.plan(with_items(lab, body, **columns))
