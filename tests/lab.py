@@ -134,6 +134,14 @@ class Lab:
         self.engine.settings = replace(self.settings, poll_seconds=seconds)
         self.engine.stopping.wait = wait
 
+    def waits(self, since=0):
+        """The most batches that ran one after another, of those created since a time."""
+        count, free_at = 0, since
+        for batch in sorted(self.sim.batches, key=lambda batch: batch.ends_at):
+            if batch.created_at >= free_at:
+                count, free_at = count + 1, batch.ends_at
+        return count
+
     def install_function(self, name, code):
         """Make `measure` in this code the Python measure `name`, for processes that have the folder on their path."""
         (self.folder / f"{name}-1.dist-info").mkdir(exist_ok=True)

@@ -28,6 +28,7 @@ _METRICS = {  # The meaning and the labels of each.
     "unpriced_replies": ("Replies whose cost is unknown, and so not in the spend.", ("study",)),
     "reserved_usd": ("The worst case of what is in flight or may have been billed.", ("study",)),
     "budget_usd": ("The budget, if there is one.", ("study",)),
+    "budget_hard": ("1 if the budget is a hard cap, and 0 if it is soft.", ("study",)),
     "due_steps": ("Steps that wait for a worker.", ("needs",)),
     "oldest_due_step_seconds": ("How long the oldest of them has waited.", ("needs",)),
     "processes": ("Processes that are alive.", ("role",)),
@@ -82,6 +83,7 @@ def _study_samples(tx: Tx) -> Iterator[_Sample]:
         yield _Sample("reserved_usd", (name,), report["reserved_usd"] + report["uncertain_usd"])
         if study.budget_usd is not None:
             yield _Sample("budget_usd", (name,), study.budget_usd)
+            yield _Sample("budget_hard", (name,), not study.soft_budget)
 
 
 def _cluster_samples(tx: Tx, settings: Settings) -> Iterator[_Sample]:

@@ -36,6 +36,34 @@ def test_with_no_terminal_submit_needs_yes_or_a_budget(lab, command):
     command("submit", grid, "--budget", 1)
 
 
+def test_submit_asks_before_a_budget_more_than_doubles_the_waits(lab, command, monkeypatch):
+    grid = lab.write(ladder(params={}, replicates=12, budget=0.04))
+    planned = json.loads(command("plan", grid, "--json").stdout)
+    slowdown = f"This budget turns 3 waits into about {planned['waits']}."
+    assert f"{slowdown} Full speed takes a budget of $0." in " ".join(command("plan", grid).stdout.split())
+    with monkeypatch.context() as at_a_terminal:
+        at_a_terminal.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True))
+        at_a_terminal.setattr("typer.confirm", lambda question, err: print(question))
+        assert slowdown in command("submit", grid, status=2).stdout
+        assert command("submit", grid, "--budget", 0.04, "--soft", status=2).stdout == "Go ahead?\n"
+    assert lab.workspace.studies() == []
+    assert slowdown in command("submit", grid).stderr  # A script has nobody to ask, and is warned.
+
+
+def test_a_soft_budget_is_shown_written_out_and_packed(lab, command):
+    grid = lab.write(ladder(budget={"usd": 0, "hard": False}))
+    assert "could be passed by at most $0." in command("plan", grid).stdout
+    command("submit", grid, status=3)
+    assert "--budget USD --soft" in " ".join(command("status", "study").stdout.split())
+    assert "--soft goes with --budget" in command("resume", "study", "--soft", status=2).stderr
+    command("grid", "study", "-o", "written")
+    assert lab.plan(next((lab.folder / "written").glob("*.yaml"))).budget_hard is False
+    command("resume", "study", "--budget", 1, "--soft")
+    command("pack", "study", "-o", "study.pack")
+    command("unpack", "study.pack", "--as", "copy")
+    assert "of $1.00 spent (a soft budget)" in command("status", "copy").stdout
+
+
 def test_exit_statuses_tell_failed_calls_from_a_pause(lab, command, monkeypatch):
     grid = lab.write(ladder(["anthropic", "groq"], turns=2, factors={"n": [1, 2]}, system="{{ n }}"))
     lab.sim.config.reply = lambda prompt: (

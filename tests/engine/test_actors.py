@@ -195,15 +195,6 @@ def test_a_plan_gives_the_waits_with_every_round_of_tool_calls(lab):
     assert batches_in_a_row(lab, grid) == 5
 
 
-@pytest.mark.parametrize(("times_expected", "waits"), [(3, 6), (100, 2)])
-def test_a_plan_gives_the_waits_under_a_budget_that_cannot_reserve_a_whole_round(lab, times_expected, waits):
-    grid = ladder(["anthropic"], 2, 1, params={"max_tokens": 4000}, factors={"item": list("abcdefghijklmnop")})
-    lab.sim.config.reply_chars = 1200
-    budget = times_expected * lab.plan(grid).expected_usd
-    assert lab.plan(grid, budget=budget).waits == waits
-    assert waits - 1 <= batches_in_a_row(lab, grid, budget=budget) <= waits
-
-
 @pytest.mark.parametrize("finish", ["empty", "refusal"])
 def test_an_actor_that_gives_no_message_is_costed(lab, finish):
     lab.sim.config.reply, lab.sim.config.thinking_tokens = lambda prompt: Reply(finish=finish), 0

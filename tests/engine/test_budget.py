@@ -4,34 +4,141 @@ import pytest
 
 from batchkit import InputError
 from batchkit.domain.status import exit_status
+from batchkit.simulator import Every, Faults
 from tests.lab import MODELS, ladder
 
 GRID = ladder(MODELS, turns=3, replicates=8, factors={"tone": ["warm", "curt"]})
+on_sqlite = pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
 
 
-def whole_replicates(lab, study, turns=3, cells=8):
-    """How many replicates are stored, if each is whole and they are the first."""
-    stored = Counter(row["replicate"] for row in lab.rows(study))
-    assert stored == dict.fromkeys(range(1, len(stored) + 1), turns * cells)
-    return len(stored)
+def items(count, models=("anthropic",), turns=3, **more):
+    """Distinct items, with the default output cap."""
+    factors = {"item": [f"topic {number}" for number in range(count)]}
+    return ladder(models, turns, 1, params={}, factors=factors, system="Write on {{ item }}.") | more
+
+
+def soft(usd):
+    return {"usd": usd, "hard": False}
+
+
+def turns_bought(lab, study):
+    """How many conversations have so many turns."""
+    return Counter(Counter(row["conversation"] for row in lab.rows(study)).values())
+
+
+@pytest.fixture
+def timed(lab):
+    """Runs a study whose batches take equally long, and returns it with its waits and its cost."""
+    lab.sim.config.batch_seconds = 60
+    lab.poll_every(20)
+
+    def run(grid, name, budget=None):
+        began, spent = lab.clock(), lab.sim.ledger.cost_usd
+        study = lab.run(grid | {"name": name}, budget=budget)
+        return study, lab.waits(since=began), lab.sim.ledger.cost_usd - spent
+
+    return run
 
 
 @pytest.mark.parametrize("run_to_cap", [True, False])
-def test_a_short_budget_holds_and_buys_whole_replicates(lab, run_to_cap):
+def test_a_short_budget_holds_and_buys_whole_conversations_evenly(lab, run_to_cap):
     lab.sim.config.run_to_cap = run_to_cap
     budget = 0.045 if run_to_cap else 0.02
     study = lab.run(GRID, budget=budget)
     status = study.status()
     assert (status["state"], exit_status(status)) == ("paused", 3)
     assert "batchkit resume study --budget" in status["waiting_for"][0]
-    assert 0.6 * budget < lab.sim.ledger.cost_usd <= budget
-    assert 0 < whole_replicates(lab, study) < 8
+    assert 0.95 * budget < lab.sim.ledger.cost_usd <= budget
+    assert turns_bought(lab, study)[3] >= turns_bought(lab, study).total() - 1
+    by_cell = Counter((row["model"], row["tone"]) for row in lab.rows(study) if row["turn"] == 3)
+    assert all(abs(by_cell[model, "warm"] - by_cell[model, "curt"]) <= 1 for model in MODELS.values())
+    assert len(by_cell) == 8
 
     study.resume(1)
     lab.drive()
     lab.assert_exact(study)
-    assert whole_replicates(lab, study) == 8
+    assert turns_bought(lab, study) == {3: 64}
     assert study.status()["cost_usd"] == pytest.approx(status["projected_usd"], rel=0.15)
+
+
+@on_sqlite
+@pytest.mark.parametrize("hard", [True, False])
+def test_a_short_budget_finishes_the_same_items_for_every_model(lab, hard):
+    grid = items(40, ["anthropic", "openai"], params={"max_tokens": 300})
+    study = lab.run(grid, budget={"usd": 0.04, "hard": hard})
+    assert study.status()["state"] == "paused"
+    assert 0.038 < lab.sim.ledger.cost_usd <= (0.04 if hard else 0.0404)
+    assert turns_bought(lab, study)[3] >= turns_bought(lab, study).total() - 1
+    models_by_item = Counter(row["item"] for row in lab.rows(study) if row["turn"] == 3)
+    assert Counter(models_by_item.values())[1] <= 2 < 10 < len(models_by_item)
+
+
+@on_sqlite
+def test_a_cheap_model_goes_on_when_no_call_to_a_dear_one_can_be_reserved(lab):
+    study = lab.run(items(4, ["anthropic/claude-opus-4-5", "google"]), budget=0.04)
+    assert study.status()["state"] == "paused"
+    assert Counter(row["model"] for row in lab.rows(study)) == {MODELS["google"]: 12}
+
+
+@on_sqlite
+def test_a_budget_that_cannot_reserve_a_preflight_still_buys_by_batch(lab):
+    lab.assert_exact(lab.run(items(2, turns=2), budget=0.015))  # A call reserves $0.010, or live $0.021.
+
+
+@on_sqlite
+def test_the_waits_under_one_and_a_half_times_the_cost_are_as_planned(lab, timed):
+    lab.sim.config.reply_chars = 1600
+    grid = items(30)
+    _, waits, cost = timed(grid, "free")
+    planned = lab.plan(grid, budget=1.5 * cost)
+    study, slow_waits, spent = timed(grid, "hard", 1.5 * cost)
+    assert (study.status()["state"], planned.waits_without_budget, waits, planned.is_slowed) == ("done", 3, 3, True)
+    assert spent <= 1.5 * cost
+    assert 0.5 <= planned.waits / slow_waits <= 2
+    assert lab.plan(grid, budget=soft(1.5 * cost)).waits == 4
+    study, soft_waits, spent = timed(grid, "soft", soft(1.5 * cost))
+    assert (study.status()["state"], soft_waits) == ("done", 4)
+
+
+@on_sqlite
+def test_either_advice_of_the_plan_restores_full_speed(lab, timed):
+    judge = {"models": [MODELS["openai"]], "prompt": "Is this kind? {{ reply }}", "answer": "boolean"}
+    grid = items(20, turns=2, measures={"kind": {"judge": judge}})
+    planned = lab.plan(grid, budget=0.19)
+    assert planned.waits > 3
+    assert planned.full_speed_usd < planned.worst_usd
+    capped = grid | {"params": {"max_tokens": planned.full_speed_max_tokens}}
+    for name, advised, budget in [("more", grid, planned.full_speed_usd), ("capped", capped, 0.19)]:
+        again = lab.plan(advised, budget=budget)
+        assert (again.waits, again.full_speed_usd, again.full_speed_max_tokens) == (3, None, None)
+        study, waits, _ = timed(advised, name, budget)
+        assert (study.status()["state"], waits) == ("done", 3)
+    assert timed(grid, "unchanged", 0.19)[1] > 3
+    # A lower cap would buy the stored replies again.
+    more_items = lab.plan(items(80, turns=2, measures=grid["measures"], name="unchanged"), budget=0.7)
+    assert (more_items.waits > 3, more_items.full_speed_max_tokens) == (True, None)
+
+
+@on_sqlite
+@pytest.mark.parametrize("short_replies", [1, 10, 30, 50])
+def test_a_soft_budget_is_passed_by_no_more_than_the_plan_says(lab, short_replies):
+    def reply(_):
+        lab.sim.config.run_to_cap = lab.sim.ledger.requests >= short_replies
+
+    lab.sim.config.reply = reply
+    grid = items(20, budget=soft(0.04))
+    planned = lab.plan(grid)
+    lab.run(grid)
+    assert 0.04 < lab.sim.ledger.cost_usd <= 0.04 + planned.overrun_usd < 0.6 * planned.worst_usd
+    assert lab.plan(grid | {"name": "hard"}, budget=0.04).overrun_usd == 0
+
+
+@on_sqlite
+def test_a_soft_budget_holds_the_worst_case_of_calls_whose_bill_is_unknown(lab):
+    lab.sim.config.faults, lab.sim.config.run_to_cap = Faults(zero_usage=Every(1)), True
+    study = lab.run(items(30, ["openai"], turns=1), budget=soft(0.05))
+    assert study.status()["state"] == "paused"
+    assert lab.sim.ledger.cost_usd <= study.status()["uncertain_usd"] < 0.2
 
 
 def test_the_plans_worst_case_bounds_the_bill_and_is_a_sufficient_budget(lab):
@@ -43,7 +150,7 @@ def test_the_plans_worst_case_bounds_the_bill_and_is_a_sufficient_budget(lab):
     assert worst / 10 < lab.sim.ledger.cost_usd <= worst
 
 
-def test_a_budget_that_covers_no_replicate_buys_nothing(lab):
+def test_a_budget_that_covers_no_conversation_buys_nothing(lab):
     status = lab.run(GRID, budget=0.0001).status()
     assert (status["state"], lab.sim.ledger.requests) == ("paused", 0)
     assert "the next whole replicate" in status["waiting_for"][0]
@@ -70,3 +177,19 @@ def test_a_raised_budget_outlives_a_resubmission_until_the_grids_own_is_edited(l
     assert lab.submit(ladder(budget=1)).status()["budget_usd"] == 7
     assert lab.submit(ladder(budget=2)).status()["budget_usd"] == 2
     assert lab.submit(ladder()).status()["budget_usd"] is None
+
+
+def test_a_budget_is_soft_for_as_long_as_its_last_terms_say_so(lab):
+    def terms(study):
+        return study.status()["budget_usd"], study.status()["budget_hard"]
+
+    study = lab.submit("{name: study, models: [openai/gpt-5.4], turns: [{user: Hi.}], budget: {usd: 1, hard: false}}")
+    assert terms(study) == (1, False)
+    assert terms(study.resume()) == (1, False)
+    assert terms(study.resume(7)) == (7, True)
+    assert terms(lab.submit(lab.folder / "grid.yaml")) == (7, True)
+    assert terms(study.resume(soft(8))) == (8, False)
+    assert terms(lab.submit(ladder(budget={"usd": 2}))) == (2, True)
+    for mistake in ({"usd": -1}, {"hard": False}, {"usd": 1, "soft": True}):
+        with pytest.raises(InputError, match="A budget is"):
+            study.resume(mistake)

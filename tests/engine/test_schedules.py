@@ -1,5 +1,6 @@
 """Seeded schedules of faults, kills, signals, freezes and revisions, with two runners, against the ledger."""
 
+import math
 import os
 import random
 import threading
@@ -56,9 +57,16 @@ class Schedule:
         lab.write(rng.choice(["works", "raises", "hangs"]), "mood")
         self.grid["execution"] = {"max_attempts": rng.randint(1, 3), "stall_after": "0.2s"}
         self.budget = rng.choice([None, None, 0.003, 0.02])
+        if self.budget and seed % 2:
+            self.budget = {"usd": self.budget, "hard": False}
+        self.may_spend = 0
         self.first_entry = len(lab.sim.ledger.entries)
         lab.sim.config.batch_seconds = rng.choice([0, 0.03, 0.1])
-        self.study = lab.submit(self.grid, budget=self.budget, trust=True)
+        self.study = lab.submit(self.grid, budget=self.budget, trust=True, approve=self.note_plan)
+
+    def note_plan(self, plan):
+        """Every revision may have calls in flight, so what each could pass a soft budget by adds up."""
+        self.may_spend = (self.may_spend or plan.budget_usd or math.inf) + plan.overrun_usd
 
     def add_loop(self, model):
         """Put a loop in place of the later plain turns. It ends at random, or by a rule that may fail."""
@@ -137,7 +145,7 @@ class Schedule:
         else:
             judge = {"models": [MODELS["groq"]], "prompt": "Is this kind?\n{{ reply }}", "answer": "boolean"}
             grid["measures"] = grid.get("measures", {}) | {"kind": {"judge": judge}}
-        self.lab.submit(grid, budget=self.budget)
+        self.lab.submit(grid, budget=self.budget, approve=self.note_plan)
 
     def play(self):
         rng, study, ledger = self.rng, self.study, self.lab.sim.ledger
@@ -157,7 +165,7 @@ class Schedule:
         self.lab.write("works", "mood")
         self.lab.drive()
         spent = sum(entry.cost_usd for entry in ledger.entries[self.first_entry :])
-        assert self.budget is None or spent <= self.budget
+        assert spent <= self.may_spend
         study.resume(100).retry()
         self.lab.drive()
         status = study.status()

@@ -16,7 +16,7 @@ from batchkit import private_files
 from batchkit.api.results import StudyResults
 from batchkit.domain.spending import Spend
 from batchkit.domain.status import Status
-from batchkit.domain.studies import SIMULATED
+from batchkit.domain.studies import SIMULATED, BudgetArgument
 from batchkit.jsonio import Json
 from batchkit.settings import Settings, data_folder, default_database_url, default_store
 from batchkit.store import revisions, studies
@@ -79,7 +79,7 @@ class Workspace:
         grid: "Design | str | Path",
         *,
         simulate: bool = False,
-        budget: float | None = None,
+        budget: BudgetArgument = None,
         pilot: int | None = None,
     ) -> "Plan":
         """What `submit` would buy. Raises GridError with every mistake in the grid."""
@@ -90,7 +90,7 @@ class Workspace:
         grid: "Design | str | Path",
         *,
         simulate: bool = False,
-        budget: float | None = None,
+        budget: BudgetArgument = None,
         pilot: int | None = None,
         approve: Callable[["Plan"], None] = lambda plan: None,
         trust: bool = False,
@@ -150,14 +150,14 @@ class Workspace:
         return sorted(findings, key=lambda finding: finding.model)
 
     def _proposed(
-        self, grid: "Design | str | Path", simulate: bool, budget: float | None, pilot: int | None
+        self, grid: "Design | str | Path", simulate: bool, budget: BudgetArgument, pilot: int | None
     ) -> tuple["Proposal", "Plan"]:
         from batchkit.engine.planning import proposal
         from batchkit.grid.load import load
 
         design = load(grid) if isinstance(grid, str | Path) else grid
         with self.store.read() as tx:
-            offer = proposal.propose(tx, design, simulate=simulate, budget=budget, pilot=pilot)
+            offer = proposal.propose(tx, design, simulate=simulate, budget=proposal.read_budget(budget), pilot=pilot)
             return offer, self.plan_of(tx, offer)
 
     def plan_of(self, tx: "Tx", offer: "Proposal") -> "Plan":
@@ -309,20 +309,21 @@ class Study(StudyResults):
             grant(self.store, self.id, revisions.code(tx, self.id, revision))
         return self
 
-    def resume(self, budget: float | None = None, *, trust: bool = False, take_over: bool = False) -> Self:
-        """Lift any pause or cancel. `budget` is the study's total from now on.
+    def resume(self, budget: BudgetArgument = None, *, trust: bool = False, take_over: bool = False) -> Self:
+        """Lift any pause or cancel. `budget` is the study's total from now on: USD, or `{"usd": 25, "hard": False}`.
 
         A study from a pack, or somebody else's, may need `trust` or `take_over`, as in `Workspace.submit`.
         """
         from batchkit.engine import control, ownership
         from batchkit.engine.packs.takeover import require_consent
+        from batchkit.engine.planning.proposal import read_budget
 
         if unpacked := self.takeover():
             require_consent(unpacked.needs_trust, unpacked.runs_elsewhere, trust=trust, take_over=take_over)
         if risks := self.needs_trust():
             require_consent(risks, None, trust=trust, take_over=take_over)
             self.trust()
-        control.resume(self.store, self.id, budget)
+        control.resume(self.store, self.id, read_budget(budget))
         ownership.claim(self.store, self.id, self.workspace.settings.environ)
         return self
 

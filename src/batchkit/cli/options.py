@@ -25,6 +25,7 @@ StudyName = Annotated[str, Argument(metavar="STUDY", autocompletion=_study_names
 AnyStudy = Annotated[str | None, Argument(metavar="[STUDY]", autocompletion=_study_names)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Budget = Annotated[float | None, Option(metavar="USD", help="A hard cap on the study's total.")]
+Soft = Annotated[bool, Option("--soft", help="Make --budget a soft one: fewer waits, but it may be passed.")]
 Simulate = Annotated[bool, Option("--simulate", help="Rehearse on the simulator, free, as NAME.simulated.")]
 Pilot = Annotated[int | None, Option(metavar="N", help="Only N conversations, which the full run reuses.")]
 Detach = Annotated[bool, Option("--detach", help="Leave the work to the cluster or a background process.")]

@@ -14,11 +14,13 @@ from batchkit.cli.options import (
     GridFile,
     Pilot,
     Simulate,
+    Soft,
     StudyName,
     Trust,
     Verbose,
     Yes,
 )
+from batchkit.domain.studies import BudgetArgument
 from batchkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +29,14 @@ if TYPE_CHECKING:
     from batchkit import Plan, Study
 
 commands = typer.Typer()
+
+
+def _budget(usd: float | None, *, soft: bool) -> BudgetArgument:
+    if not soft:
+        return usd
+    if usd is None:
+        raise InputError("--soft goes with --budget USD.")
+    return {"usd": usd, "hard": False}
 
 
 def _ask_for_trust(risks: list[str]) -> None:
@@ -66,16 +76,22 @@ def _ask_to_take_over(study: "Study", *, yes: bool, trust: bool) -> None:
 
 def _ask_to_spend(planned: "Plan") -> None:
     """A budget stands for a yes to new calls where nobody can be asked, but never to abandoning paid ones."""
+    from batchkit.cli import views
     from batchkit.units import counted
 
     if planned.runs_elsewhere:
         _ask_to_run_here(planned.runs_elsewhere)
+    is_asked_about_waits = planned.is_slowed and has_terminal()
+    if is_asked_about_waits:
+        confirm(f"{views.slowdown(planned)} Each can take hours. Go ahead?", "Pass --yes.")
     if planned.abandoned_calls and not planned.simulated:
         loss = f"{counted(planned.abandoned_calls, 'call')} already bought for {planned.study}"
         confirm(
             f"Abandon {loss}, and go ahead?",
             f"This would abandon {loss}. If it is another study, change the grid's `name`. Otherwise pass --yes.",
         )
+    elif is_asked_about_waits:
+        return
     elif (planned.new_calls or planned.abandoned_calls) and (planned.budget_usd is None or has_terminal()):
         confirm("Go ahead?", "Pass --yes, or set a budget.")
 
@@ -96,13 +112,18 @@ def approval(view: Callable[["Plan"], "RenderableType"], *, yes: bool, trust: bo
 
 @commands.command()
 def plan(
-    grid: GridFile, as_json: AsJson = False, simulate: Simulate = False, budget: Budget = None, pilot: Pilot = None
+    grid: GridFile,
+    as_json: AsJson = False,
+    simulate: Simulate = False,
+    budget: Budget = None,
+    soft: Soft = False,
+    pilot: Pilot = None,
 ) -> None:
     """Check a grid, and show its calls and cost. Sends nothing."""
     from batchkit.api import Workspace
     from batchkit.cli import terminal, views
 
-    planned = Workspace().plan(grid, simulate=simulate, budget=budget, pilot=pilot)
+    planned = Workspace().plan(grid, simulate=simulate, budget=_budget(budget, soft=soft), pilot=pilot)
     if as_json:
         terminal.print_json(planned.as_dict())
     else:
@@ -117,6 +138,7 @@ def submit(
     simulate: Simulate = False,
     detach: Detach = False,
     budget: Budget = None,
+    soft: Soft = False,
     pilot: Pilot = None,
     verbose: Verbose = 0,
 ) -> None:
@@ -127,7 +149,13 @@ def submit(
     approve = approval(lambda planned: views.plan(planned, example=False), yes=yes, trust=trust)
     # `approve` has raised unless the user agreed to all that the plan needs.
     study = Workspace().submit(
-        grid, simulate=simulate, budget=budget, pilot=pilot, approve=approve, trust=True, take_over=True
+        grid,
+        simulate=simulate,
+        budget=_budget(budget, soft=soft),
+        pilot=pilot,
+        approve=approve,
+        trust=True,
+        take_over=True,
     )
     following.follow([study], detach=detach)
 
@@ -136,6 +164,7 @@ def submit(
 def resume(
     study: AnyStudy = None,
     budget: Budget = None,
+    soft: Soft = False,
     detach: Detach = False,
     yes: Yes = False,
     trust: Trust = False,
@@ -145,12 +174,13 @@ def resume(
     from batchkit.api import Workspace
     from batchkit.cli import following, terminal
 
+    terms = _budget(budget, soft=soft)
     workspace = Workspace()
     if study:
         named = workspace.study(study)
         _ask_to_run_files(named, trust=trust)
         _ask_to_take_over(named, yes=yes, trust=trust)
-        following.follow([named.resume(budget, trust=True, take_over=True)], detach=detach)
+        following.follow([named.resume(terms, trust=True, take_over=True)], detach=detach)
         return
     workspace.store.require_writable()
     statuses = {each: each.status() for each in workspace.studies()}
@@ -176,7 +206,7 @@ def resume(
             _ask_to_run_files(each, trust=trust)
             each.trust()
     # A study that is being cancelled still has batches to collect, but must not start buying again.
-    following.follow([each if statuses[each]["cancelled"] else each.resume(budget) for each in chosen], detach=detach)
+    following.follow([each if statuses[each]["cancelled"] else each.resume(terms) for each in chosen], detach=detach)
 
 
 @commands.command(hidden=True)

@@ -73,11 +73,34 @@ def _plan(plan: "Plan") -> Iterator[RenderableType]:
     if plan.new_calls and plan.calls_min < plan.calls and plan.expected_min_usd is not None:
         yield plain(f"If each loop ends after one pass and no `when` holds: expected {usd(plan.expected_min_usd)}")
     yield from map(plain, _waits(plan))
-    yield plain("Budget: none" if plan.budget_usd is None else f"Budget: {usd(plan.budget_usd)}")
+    yield from _budget(plan)
     yield from addresses(plan)
     for note in plan.notes:
         yield plain(note, "yellow")
     yield from risks(plan)
+
+
+def _budget(plan: "Plan") -> Iterator[Text]:
+    if plan.budget_usd is None:
+        yield plain("Budget: none")
+    elif plan.budget_hard:
+        yield plain(f"Budget: {usd(plan.budget_usd)}")
+    else:
+        overrun = f"If replies run to their caps, it could be passed by at most {usd(plan.overrun_usd)}"
+        yield plain(f"Budget: {usd(plan.budget_usd)}, soft. {overrun}")
+    if plan.full_speed_usd is None:
+        return
+    remedies = f"a budget of {usd(plan.full_speed_usd)}"
+    if plan.full_speed_max_tokens:
+        remedies += f", or `max_tokens: {plan.full_speed_max_tokens}` on every turn, which cuts longer replies"
+    yield plain(slowdown(plan), "bold yellow" if plan.is_slowed else "")
+    yield plain(f"Full speed takes {remedies}.")
+    if plan.budget_hard and plan.is_slowed:
+        yield plain(f"A soft budget is far quicker, but may be passed: `--budget {plan.budget_usd:g} --soft`.")
+
+
+def slowdown(plan: "Plan") -> str:
+    return f"This budget turns {counted(plan.waits_without_budget, 'wait')} into about {plan.waits:,}."
 
 
 def addresses(plan: "Plan | Takeover") -> Iterator[Text]:
@@ -171,7 +194,7 @@ def spend(status: Status) -> str:
         replies = counted(status["unpriced_replies"], "reply", "replies")
         return f"cost unknown: at least {usd(status['known_cost_usd'])}, and {replies} with no price or usage"
     budget = "" if status["budget_usd"] is None else f" of {usd(status['budget_usd'])}"
-    return f"{usd(status['cost_usd'])}{budget} spent"
+    return f"{usd(status['cost_usd'])}{budget} spent" + " (a soft budget)" * (not status["budget_hard"])
 
 
 def headline(status: Status) -> Text:

@@ -7,7 +7,7 @@ class GateCount(NamedTuple):
     """The wanted calls of gates that are alike in these ways."""
 
     depth: int
-    replicate: int  # The lowest among them.
+    part: int  # Their replicate or their rank, if they are split by one.
     state: str
     calls: int
 

@@ -81,6 +81,7 @@ class Status(TypedDict):
     reserved_usd: float
     uncertain_usd: float
     budget_usd: float | None
+    budget_hard: bool  # False for a soft budget.
     projected_usd: float | None
     saved_usd: dict[str, float]
     finish_at: float | None  # None once that time has passed, or while the study is not moving.

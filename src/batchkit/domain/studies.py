@@ -1,5 +1,6 @@
 """A study as the store holds it: its terms, its revisions, and how far it has got."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from batchkit.domain.states import CallState
 from batchkit.jsonio import Json
 
 SIMULATED = ".simulated"  # Ends the name of a study that runs against the simulator.
+BudgetArgument = float | Mapping[str, float | bool] | None  # As the API takes it, which is as a grid writes it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,15 +24,28 @@ class Execution:
 
 
 @dataclass(frozen=True, slots=True)
+class Budget:
+    """A limit on a study's total. A hard one is never passed, and a soft one is not expected to be."""
+
+    usd: float
+    hard: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Allowance:
     """What the budget lets a study do, as the last review found."""
 
-    last_replicate: int | None = None  # The last that may be bought. With None, all may be.
-    measuring: bool = False  # No replicate is admitted yet, but preflights may go ahead, to measure replies.
+    last_rank: int | None = None  # Of the last conversation that may be bought. With None, all may be.
+    also: tuple[int, ...] = ()  # The ranks of later ones that may be, since they are cheaper or have begun.
+    measuring: bool = False  # Only preflights may go ahead, to measure replies before any more is admitted.
     can_hurry: bool = True  # Whether there is money to meet a deadline with live calls.
 
+    @property
+    def admits_any(self) -> bool:
+        return self.last_rank != 0 or bool(self.also)
 
-NOTHING_UNTIL_REVIEWED = Allowance(last_replicate=0, can_hurry=False)
+
+NOTHING_UNTIL_REVIEWED = Allowance(last_rank=0, can_hurry=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +78,17 @@ class StudyRecord:
     cancelled: bool
     execution: Execution
     budget_usd: float | None
+    soft_budget: bool
     deadline_at: float | None
     allowance: Allowance
     outlook: Outlook
     review_after: float
     submitter: str | None
     dormant: Dormant | None
+
+    @property
+    def budget(self) -> Budget | None:
+        return None if self.budget_usd is None else Budget(self.budget_usd, not self.soft_budget)
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,3 +122,4 @@ class Money(NamedTuple):
     spent: float
     reserved: float  # The worst case of the batches that are open.
     uncertain: float  # The worst case of attempts that may have been billed, for an amount that is not known.
+    held: float  # What the open batches hold against a soft budget.

@@ -3,12 +3,12 @@
 from importlib.metadata import version
 
 from batchkit.domain.states import UNFINISHED, BatchState, CancelReason
-from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Execution, RevisionRecord, StudyRecord
+from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Budget, Execution, RevisionRecord, StudyRecord
 from batchkit.engine import waking
 from batchkit.engine.graph import advance
 from batchkit.engine.packs import takeover
 from batchkit.engine.planning import plan
-from batchkit.engine.planning.proposal import Proposal, check_budget
+from batchkit.engine.planning.proposal import Proposal
 from batchkit.engine.planning.trial import require_finished
 from batchkit.engine.policies.retries import Loss
 from batchkit.engine.recording import failures
@@ -118,9 +118,8 @@ def _record(tx: Tx, study: StudyRecord, proposal: Proposal, reviser: Reviser) ->
         transcript_files.keep(tx, study.id, rows.spool)
 
 
-def resume(store: Store, study_id: int, budget: float | None = None) -> None:
+def resume(store: Store, study_id: int, budget: Budget | None = None) -> None:
     """Lift any pause or cancel. `budget` is the study's total from now on."""
-    check_budget(budget)
     with store.write(study_id) as tx:
         study = studies.get(tx, study_id)
         takeover.take_over(tx, study)
@@ -191,7 +190,7 @@ def _undo_cancel(tx: Tx, study: StudyRecord) -> None:
 def _restart(tx: Tx, before: StudyRecord) -> None:
     """Lift every pause, but not a cancel. `before` is the study as it was when this transaction began."""
     study = studies.get(tx, before.id)
-    if (study.budget_usd, study.revision) != (before.budget_usd, before.revision):
+    if (study.budget, study.revision) != (before.budget, before.revision):
         studies.set_allowance(tx, study.id, Allowance() if study.budget_usd is None else NOTHING_UNTIL_REVIEWED)
     if study.deadline_at is not None and study.deadline_at < tx.now:  # Live calls, at twice the price, cannot meet it.
         studies.set_deadline(tx, study.id, None)

@@ -17,7 +17,7 @@ def wake_study(tx: Tx, study_id: int, at: float | None = None, *, except_lane: i
     if wake_evaluation(tx, study_id):  # It wakes the review when it has finished.
         return
     in_flight = any(count.state is CallState.SENT for count in counts)
-    sure_to_send = bool(senders) and study.allowance.last_replicate is None
+    sure_to_send = bool(senders) and study.allowance.last_rank is None
     # With nothing left that can move, the review is all that the run still waits for.
     urgent = study.allowance.measuring or not (in_flight or sure_to_send)
     wake_review(tx, study_id, tx.now if urgent else max(study.review_after, tx.now))

@@ -62,9 +62,19 @@ def unanswered_by_study(tx: Tx) -> dict[int, int]:
 
 
 def add(
-    tx: Tx, lane: Lane, revision: int, *, label: str, tier: Tier, account: str, size: int, tokens: int, worst_usd: float
+    tx: Tx,
+    lane: Lane,
+    revision: int,
+    *,
+    label: str,
+    tier: Tier,
+    account: str,
+    size: int,
+    tokens: int,
+    worst_usd: float,
+    held_usd: float,
 ) -> Batch:
-    """Open a batch, and reserve its worst case."""
+    """Open a batch, and reserve its worst case. Until it closes, a soft budget counts `held_usd` instead."""
     values = {
         "study_id": lane.study_id,
         "lane_id": lane.id,
@@ -76,6 +86,7 @@ def add(
         "size": size,
         "tokens": tokens,
         "reserved_usd": worst_usd,
+        "held_usd": held_usd,
         "created_at": tx.now,
     }
     return _record(tx.run(_ADD, values).one())

@@ -1,18 +1,21 @@
 """Calls and their nodes. Every change of a call's state is one guarded update. `CallState` has the picture."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, cast, delete, func, insert, select, text, update
+from sqlalchemy import BigInteger, ColumnElement, case, cast, delete, func, insert, select, text, update
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.turn import Scripted, Turn
-from batchkit.domain.states import UNFINISHED, CallState
+from batchkit.domain.states import ANSWERED, UNFINISHED, CallState
+from batchkit.domain.studies import Allowance
 from batchkit.jsonio import Json
 from batchkit.store import ids, tables
 from batchkit.store.tables import calls, lanes, nodes, prompts, quotes, shapes, tallies
 from batchkit.store.transaction import Tx
+
+Split = Literal["replicate", "rank"] | None  # A column by which unfinished calls are summed apart.
 
 
 class StoredNode(NamedTuple):
@@ -90,7 +93,8 @@ class UnfinishedCalls(NamedTuple):
     certainty: str
     steps: int
     after_loop: bool
-    replicate: int  # The lowest among them.
+    part: int  # Their replicate or their rank, if they are split by one.
+    ready: int  # 1 if any of them is ready or sent.
     calls: int
     fixed: int
     replies: int
@@ -158,12 +162,16 @@ def progress(tx: Tx, call_ids: Collection[int]) -> dict[int, Progress]:
     }
 
 
-def ready(tx: Tx, lane_id: int, limit: int, last_replicate: int | None) -> list[Ready]:
-    """A lane's next calls, up to a replicate."""
+def ready(tx: Tx, lane_id: int, limit: int, allowance: Allowance | None) -> list[Ready]:
+    """A lane's next calls, of those that are admitted."""
     query = select(*(calls.c[name] for name in Ready._fields)).where(calls.c.lane_id == lane_id, text(tables.SENDABLE))
-    if last_replicate is not None:
-        query = query.where(calls.c.rank < ids.rank(last_replicate + 1))
-    return list(map(Ready._make, tx.raw(query.order_by(calls.c.rank, calls.c.id).limit(limit))))
+    query = query.order_by(calls.c.rank, calls.c.id).limit(limit)
+    if allowance is None or allowance.last_rank is None:
+        return list(map(Ready._make, tx.raw(query)))
+    found = list(tx.raw(query.where(calls.c.rank <= allowance.last_rank)))
+    if allowance.also:
+        found += tx.raw(query.where(tx.among(calls.c.rank, allowance.also)))
+    return list(map(Ready._make, found[:limit]))
 
 
 def in_batch(tx: Tx, batch_id: int) -> list[HeldCall]:
@@ -199,11 +207,12 @@ def stops(tx: Tx, study_id: int, limit: int = 20) -> list[StopCount]:
     return list(tx.tuples(StopCount, query.group_by(calls.c.error).order_by(conversations.desc()).limit(limit)))
 
 
-def unfinished(tx: Tx, study_id: int, *, by_replicate: bool) -> list[UnfinishedCalls]:
-    """The wanted calls that are still to be answered, summed by shape, and perhaps also by replicate."""
+def unfinished(tx: Tx, study_id: int, split: Split) -> Iterator[UnfinishedCalls]:
+    """The wanted calls that are still to be answered, summed by shape and by `split`, in the order of that."""
     alike = (calls.c.shape_id, nodes.c.kind, nodes.c.odds, nodes.c.steps, nodes.c.after_loop)
     sums = (
-        func.min(calls.c.replicate),
+        func.min(calls.c[split or "replicate"]),
+        func.max(case((calls.c.state.in_((CallState.READY, CallState.SENT)), 1), else_=0)),
         func.count(),
         func.sum(nodes.c.fixed),
         func.sum(nodes.c.replies),
@@ -213,10 +222,19 @@ def unfinished(tx: Tx, study_id: int, *, by_replicate: bool) -> list[UnfinishedC
     )
     query = select(*alike, *(cast(total, BigInteger) for total in sums)).join(nodes, nodes.c.id == calls.c.node_id)
     query = query.where(_of_study(study_id), calls.c.state.in_(UNFINISHED), calls.c.wanted)
-    query = query.where(calls.c.shape_id.is_not(None)).group_by(*alike)
-    if by_replicate:
-        query = query.group_by(calls.c.replicate)
-    return list(tx.tuples(UnfinishedCalls, query))
+    query = query.where(calls.c.shape_id.is_not(None))
+    if split:
+        query = query.group_by(calls.c[split]).order_by(calls.c[split])
+    with tx.run(query.group_by(*alike).execution_options(yield_per=5_000)) as found:
+        yield from map(UnfinishedCalls._make, found)
+
+
+def begun_ranks(tx: Tx, study_id: int, limit: int) -> list[int]:
+    """The ranks of the first conversations that have both replies and calls to send."""
+    own = (_of_study(study_id), calls.c.wanted, calls.c.shape_id.is_not(None))
+    answered = select(calls.c.rank).where(*own, calls.c.state.in_(ANSWERED) | (calls.c.step > 0))
+    both = select(calls.c.rank).where(*own, calls.c.state.in_(UNFINISHED)).intersect(answered)
+    return list(tx.run(both.order_by("rank").limit(limit)).scalars())
 
 
 # From state to state. Each of these moves only those of its calls that are still in the state that it expects.

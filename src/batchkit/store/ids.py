@@ -4,6 +4,7 @@ import re
 
 _REPLICATE_BITS = 20
 _SERIAL_BITS = 26
+LAST_SHUFFLE = (1 << _REPLICATE_BITS) - 1
 LAST_STUDY = 2 ** (63 - _SERIAL_BITS - _REPLICATE_BITS) - 2
 
 
@@ -51,9 +52,9 @@ def moved(call_id: int, old_study_id: int, new_study_id: int) -> int:
     return call_id + call(first(new_study_id) - first(old_study_id), 0)
 
 
-def rank(replicate: int, key: bytes = b"") -> int:
-    """Calls are sent replicate by replicate, and within one in an order that their nodes' keys shuffle."""
-    return replicate << _REPLICATE_BITS | int.from_bytes(key[:3]) & (1 << _REPLICATE_BITS) - 1
+def rank(replicate: int, shuffle: int) -> int:
+    """Calls are sent replicate by replicate, and within one in a shuffled order of cells."""
+    return replicate << _REPLICATE_BITS | shuffle
 
 
 def shown(call_id: int) -> str:

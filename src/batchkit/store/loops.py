@@ -1,7 +1,7 @@
 """The calls in a loop's later passes, which have no rows until the gate before their pass is done."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from sqlalchemy import BigInteger, case, cast, func, select
@@ -30,13 +30,17 @@ class _Member(NamedTuple):
 
     gate_id: int
     id: int
-    key: bytes
     kind: str
     shape_id: int | None
     turn: int
     replicates: int
     lane_id: int | None
     gate_replicates: int
+
+
+class _GateCall(NamedTuple):
+    rank: int
+    wanted: bool
 
 
 def done_calls(tx: Tx, gate_ids: Collection[int]) -> list[int]:
@@ -58,23 +62,24 @@ def open_passes(tx: Tx, done_gates: Collection[int]) -> list[int]:
     for member in tx.tuples(_Member, query.where(tx.among(nodes.c.gate_id, set(map(ids.node_of, done_gates))))):
         members[member.gate_id].append(member)
     behind = {ids.beside(gate, member.id): member for gate in done_gates for member in members[ids.node_of(gate)]}
-    unwanted_gates = set(tx.run(select(calls.c.id).where(tx.among(calls.c.id, done_gates), ~calls.c.wanted)).scalars())
+    found = tx.all(select(calls.c.id, calls.c.rank, calls.c.wanted).where(tx.among(calls.c.id, done_gates)))
+    gate_calls = {call_id: _GateCall(rank, wanted) for call_id, rank, wanted in found}
     new_ids = sorted(behind.keys() - call_store.states(tx, behind).keys())
-    tx.insert(calls, [_row(tx, call_id, behind[call_id], unwanted_gates) for call_id in new_ids])
+    tx.insert(calls, [_row(tx, call_id, behind[call_id], gate_calls) for call_id in new_ids])
     return new_ids
 
 
-def _row(tx: Tx, call_id: int, node: _Member, unwanted_gates: Collection[int]) -> CallRow:
+def _row(tx: Tx, call_id: int, node: _Member, gate_calls: Mapping[int, _GateCall]) -> CallRow:
     """The row of a new call, which is added to the tallies."""
     replicate = ids.replicate_of(call_id)
     turn = node.turn if KINDS[node.kind].is_turn else 0
     # A call is wanted with its gate's, unless a revision has dropped its node or a pilot holds it back.
     is_held_back = node.replicates < min(replicate, node.gate_replicates)
-    wanted = not is_held_back and ids.beside(call_id, node.gate_id) not in unwanted_gates
+    gate = gate_calls[ids.beside(call_id, node.gate_id)]
+    wanted = not is_held_back and gate.wanted
     if wanted and node.shape_id is not None:
         tx.tally[node.shape_id, turn, CallState.WAITING] += 1
-    rank = ids.rank(replicate, node.key)
-    return CallRow(call_id, node.id, replicate, node.lane_id, node.shape_id, turn, rank, "waiting", wanted)
+    return CallRow(call_id, node.id, replicate, node.lane_id, node.shape_id, turn, gate.rank, "waiting", wanted)
 
 
 def states(tx: Tx, call_ids: Collection[int]) -> dict[int, CallState]:
@@ -124,14 +129,14 @@ def later_nodes(tx: Tx, study_id: int) -> list[LaterNodes]:
     return list(tx.tuples(LaterNodes, query.group_by(*alike)))
 
 
-def gate_counts(tx: Tx, study_id: int, *, by_replicate: bool) -> list[GateCount]:
-    """The wanted calls of gates by depth and state. The unfinished ones are perhaps also counted by replicate."""
+def gate_counts(tx: Tx, study_id: int, split: call_store.Split) -> list[GateCount]:
+    """The wanted calls of gates by depth and state. The unfinished ones are also counted by `split`."""
     alike = (nodes.c.depth, calls.c.state)
-    query = select(nodes.c.depth, func.min(calls.c.replicate), calls.c.state, func.count())
+    query = select(nodes.c.depth, func.min(calls.c[split or "replicate"]), calls.c.state, func.count())
     query = query.join(nodes, nodes.c.id == calls.c.node_id).where(nodes.c.kind == Gate.kind).group_by(*alike)
     query = query.where(calls.c.id.between(*ids.calls(study_id)), calls.c.shape_id.is_(None), calls.c.wanted)
-    if by_replicate:
-        query = query.group_by(case((calls.c.state.in_(UNFINISHED), calls.c.replicate)))
+    if split:
+        query = query.group_by(case((calls.c.state.in_(UNFINISHED), calls.c[split])))
     return list(tx.tuples(GateCount, query))
 
 

@@ -30,7 +30,8 @@ PARTS = (
         t.studies,
         "id",
         {"id": t.studies},
-        without_ids=("execution", "dormant", "outlook"),  # The outlook's rounds are by lane, and unpacking drops them.
+        # The outlook's rounds are by lane, and unpacking drops them.
+        without_ids=("execution", "dormant", "outlook", "frontier", "also_admitted"),
         left_behind={"submitter": None, "notified": None, "dormant": None, "review_after": 0.0},
     ),
     Part(

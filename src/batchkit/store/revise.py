@@ -17,6 +17,7 @@ from batchkit.store import calls as call_store
 from batchkit.store import ids, known_nodes, loops, replacing, stencilled
 from batchkit.store.graph_rows import CallRow, CellRow, NewRows, NodeRow, PlaceRow, PromptRow, QuoteRow
 from batchkit.store.known_nodes import KnownNode
+from batchkit.store.ranks import Shuffler
 from batchkit.store.replies import NewReply
 from batchkit.store.tables import calls, nodes
 from batchkit.store.target_shapes import TargetShapes
@@ -39,6 +40,8 @@ class Reviser:
         self._prompt_ids: dict[bytes, int] = {}  # By key.
         self._returning: dict[int, int] = {}  # By stored node, another that had its place in the last revision.
         self._has_draws = has_draws
+        self._shuffler = Shuffler()
+        self._shuffles: dict[Node, int] = {}  # Of the chunk that is being written.
         self._wanted_calls = array("q")  # Under `draws`, where a node's wanted replicates are not its first ones.
 
     def write(self, parts: Iterable[Block | StencilledRows]) -> Iterator[list[int]]:
@@ -48,7 +51,7 @@ class Reviser:
         self._tx.run(update(nodes).where(of_study, nodes.c.replicates > 0).values(replicates=0))
         for chunk in with_blocks_in_chunks(parts):
             if isinstance(chunk, StencilledRows):
-                stencilled.add(self._tx, chunk, self._rows, self._prompt_id)
+                stencilled.add(self._tx, chunk, self._rows, self._prompt_id, self._shuffler)
                 self.conversations += len(chunk.rows) * sum(cell.replicates for cell in chunk.stencil.cells)
                 continue
             known = {}
@@ -67,6 +70,7 @@ class Reviser:
         existing = known_nodes.existing(self._tx, _perhaps_stored(chunk.nodes, known))
         added: dict[bytes, int] = {}  # The ids of the new nodes, by key.
         widened: set[int] = set()  # The stored gates that have new nodes behind them.
+        self._shuffles = self._shuffler.of_nodes(chunk)
         study = self._study
         replaced = (
             replacing.replaced_nodes(self._tx, study.id, study.revision, chunk.cells, known) if study.revision else {}
@@ -155,6 +159,7 @@ class Reviser:
     def _add_calls(self, node: Node, call_ids: Sequence[int], shape_id: int | None, state: CallState) -> None:
         """Add these calls of a node. Those that a pilot holds back are marked unwanted at the end."""
         turn = node.turn if node.prompt.spec.is_turn else 0
+        shuffle = self._shuffles[node]
         lane_id = None
         if shape_id is not None:
             lane_id = self._shapes.lane_of[shape_id]
@@ -163,7 +168,7 @@ class Reviser:
         first = ids.call(node.id, 0)
         for call_id in call_ids:
             replicate = call_id - first
-            rank = ids.rank(replicate, node.key)
+            rank = ids.rank(replicate, shuffle)
             rows.append(CallRow(call_id, node.id, replicate, lane_id, shape_id, turn, rank, state.value))
             if len(rows) >= _WAITING_CALL_ROWS:
                 self._rows.insert()

@@ -15,6 +15,7 @@ from batchkit.grid.compile.stencil import StencilledRows
 from batchkit.jsonio import dumps
 from batchkit.store import ids, tables
 from batchkit.store.graph_rows import NewRows
+from batchkit.store.ranks import Shuffler
 from batchkit.store.transaction import Tx
 
 PromptId = Callable[[Prompt[Any]], int]  # Adds a prompt to the new rows if need be, and gives its id.
@@ -40,13 +41,13 @@ class _Records:
         self._tx.insert_columns(self._table, whole)
 
 
-def add(tx: Tx, part: StencilledRows, new_rows: NewRows, prompt_id: PromptId) -> None:
+def add(tx: Tx, part: StencilledRows, new_rows: NewRows, prompt_id: PromptId, shuffler: Shuffler) -> None:
     stencil, count = part.stencil, len(part.rows)
     node_shifts = _shifts(new_rows.node_ids, stencil.nodes[0].id, len(stencil.nodes), count)
     cell_shifts = _shifts(new_rows.cell_ids, stencil.cells[0].id, len(stencil.cells), count)
     _add_nodes(tx, part, node_shifts, prompt_id)
     new_rows.insert()
-    _add_calls(tx, part, node_shifts)
+    _add_calls(tx, part, node_shifts, shuffler.of_rows(part))
     _add_cells(tx, part, cell_shifts, node_shifts)
 
 
@@ -79,7 +80,7 @@ def _add_nodes(tx: Tx, part: StencilledRows, shifts: list[int], prompt_id: Promp
     quotes.insert(count, quoted_id=quotes.shifted("quoted_id", shifts), node_id=quotes.shifted("node_id", shifts))
 
 
-def _add_calls(tx: Tx, part: StencilledRows, shifts: list[int]) -> None:
+def _add_calls(tx: Tx, part: StencilledRows, shifts: list[int], shuffles: list[list[int]]) -> None:
     stencil, rows = part
     low, high = stencil.nodes[0].id, stencil.nodes[-1].id
     calls = _Records(tx, tables.calls.c.id, ids.call(low, 0), ids.call(high + 1, 0) - 1)
@@ -88,7 +89,7 @@ def _add_calls(tx: Tx, part: StencilledRows, shifts: list[int]) -> None:
         len(rows),
         id=calls.shifted("id", [ids.call(shift, 0) for shift in shifts]),
         node_id=calls.shifted("node_id", shifts),
-        rank=[ids.rank(replicate, row.keys[position]) for row in rows for position, replicate in own],
+        rank=[ids.rank(replicate, of_row[position]) for of_row in shuffles for position, replicate in own],
     )
     tallied = Counter(zip(calls.columns["shape_id"], calls.columns["turn"], calls.columns["state"], strict=True))
     for (shape_id, turn, state), count in tallied.items():

@@ -5,7 +5,17 @@ from dataclasses import asdict
 from sqlalchemy import bindparam, exc, func, select, text
 
 from batchkit.domain.states import BatchState, CallState
-from batchkit.domain.studies import SIMULATED, Allowance, CallCount, Dormant, Execution, Money, Outlook, StudyRecord
+from batchkit.domain.studies import (
+    SIMULATED,
+    Allowance,
+    Budget,
+    CallCount,
+    Dormant,
+    Execution,
+    Money,
+    Outlook,
+    StudyRecord,
+)
 from batchkit.errors import InputError
 from batchkit.store import rows, tables
 from batchkit.store.tables import batches, deleted_studies, lanes, shapes, studies, tallies
@@ -19,8 +29,9 @@ _COUNTS = (
     .group_by(shapes.c.lane_id, tallies.c.turn, tallies.c.state)
 )
 _CLOSED = batches.c.state == BatchState.CLOSED
+_SOFTLY_HELD = func.coalesce(batches.c.held_usd, batches.c.reserved_usd)
 _HELD = (
-    select(_CLOSED, func.sum(batches.c.reserved_usd))
+    select(_CLOSED, func.sum(batches.c.reserved_usd), func.sum(_SOFTLY_HELD))
     .where(batches.c.study_id == bindparam("study"), text(tables.HOLDING))
     .group_by(_CLOSED)
 )
@@ -37,8 +48,9 @@ def _record(row: Row) -> StudyRecord:
         cancelled=row.cancelled,
         execution=Execution(**row.execution or {}),
         budget_usd=row.budget_usd,
+        soft_budget=row.soft_budget,
         deadline_at=row.deadline_at,
-        allowance=Allowance(row.frontier, row.scouting, row.can_hurry),
+        allowance=Allowance(row.frontier, tuple(row.also_admitted or ()), row.scouting, row.can_hurry),
         outlook=Outlook(**row.outlook or {}),
         review_after=row.review_after,
         submitter=row.submitter,
@@ -92,8 +104,9 @@ def set_execution(tx: Tx, study_id: int, execution: Execution) -> None:
     rows.change(tx, studies, study_id, execution=asdict(execution))
 
 
-def set_budget(tx: Tx, study_id: int, budget_usd: float | None) -> None:
-    rows.change(tx, studies, study_id, budget_usd=budget_usd)
+def set_budget(tx: Tx, study_id: int, budget: Budget | None) -> None:
+    usd = budget.usd if budget else None
+    rows.change(tx, studies, study_id, budget_usd=usd, soft_budget=bool(budget and not budget.hard))
 
 
 def set_deadline(tx: Tx, study_id: int, deadline_at: float | None) -> None:
@@ -122,8 +135,8 @@ def forget_notice(tx: Tx, study_id: int) -> None:
 
 
 def set_allowance(tx: Tx, study_id: int, allowance: Allowance) -> None:
-    values = {"frontier": allowance.last_replicate, "scouting": allowance.measuring, "can_hurry": allowance.can_hurry}
-    rows.change(tx, studies, study_id, **values)
+    values = {"frontier": allowance.last_rank, "scouting": allowance.measuring, "can_hurry": allowance.can_hurry}
+    rows.change(tx, studies, study_id, also_admitted=list(allowance.also) or None, **values)
 
 
 def allow_review(tx: Tx, study_id: int) -> None:
@@ -136,6 +149,7 @@ def record_review(tx: Tx, reviewed: StudyRecord, allowance: Allowance, outlook: 
     unchanged = (
         studies.c.revision == reviewed.revision,
         studies.c.budget_usd.is_not_distinct_from(reviewed.budget_usd),
+        studies.c.soft_budget == reviewed.soft_budget,
     )
     if not rows.change(tx, studies, reviewed.id, *unchanged, outlook=asdict(outlook), review_after=next_after):
         return False
@@ -151,6 +165,8 @@ def counts(tx: Tx, study_id: int) -> list[CallCount]:
 
 
 def money(tx: Tx, study_id: int) -> Money:
-    held = {bool(closed): total for closed, total in tx.all(_HELD, study=study_id)}
+    by_closed = {bool(closed): sums for closed, *sums in tx.all(_HELD, study=study_id)}
+    reserved, held = by_closed.get(False, (0.0, 0.0))
+    uncertain, _ = by_closed.get(True, (0.0, 0.0))
     spent = tx.run(_SPENT, {"study": study_id}).scalar()
-    return Money(spent or 0.0, reserved=held.get(False, 0.0), uncertain=held.get(True, 0.0))
+    return Money(spent or 0.0, reserved, uncertain, held)

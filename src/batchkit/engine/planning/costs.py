@@ -51,7 +51,6 @@ class CostEstimator:
                 self._preflights[batch_routes[shape.lane_id]].add(shape.shape)
         self.assumed_prices: set[str] = set()  # Models whose batch price is taken to be half of standard.
         self.sure_usd = 0.0  # Expected, of the calls that are made whatever the replies say.
-        self.reserved_usd = 0.0  # What the batches are expected to hold against a budget, each while it is in flight.
         self.live_actors_usd = 0.0  # What it is expected to add, if no actor goes by batch.
 
     def by_model(self, groups: Sequence[CallGroup]) -> list[ModelPlan]:
@@ -115,9 +114,6 @@ class CostEstimator:
                 self.sure_usd += max(least - saved, 0)
             elif group.certainty == "sure":
                 self.sure_usd += expected - saved
-            if _tier(target) == "batch":
-                likely = replace(load, steps=1, carried=min(load.replies * reply, load.carried))
-                self.reserved_usd += estimates.worst(highest, likely, model.most_output(shape), writes=writes)
             if group.kind == Actor.kind:
                 self.live_actors_usd += estimates.expected(standard, load, output, reply) - expected
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from batchkit.domain.calls.actor import Actor
@@ -31,14 +31,28 @@ class CallGroup:
     new: Load  # Those still to buy.
     calls: int = 0
     shared: SharedText | None = None  # Of the new calls, if they can save on it.
+    # Only a plan with a budget counts these:
+    by_round: dict[int, Load] = field(default_factory=dict)  # Those still to buy.
+    ends: int = 0  # The calls whose history no later call sends.
+
+    def count_for_budget(self, node: Node, times: int, new_calls: int, fixed: int) -> None:
+        """Count a node so many times. `fixed` is its size in all of them together."""
+        if not node.later_turns:
+            self.ends += times * node.replicates
+        if new_calls:
+            load = self.by_round.setdefault(node.round, Load(node.kind, node.steps))
+            load.calls += times * new_calls
+            load.fixed += new_calls * fixed
+            load.replies += times * new_calls * node.replies
+            load.carried += times * new_calls * node.carried
 
 
 class CallCounter:
     """Adds up blocks one at a time, so that memory does not grow with the study."""
 
-    def __init__(self, tx: Tx, study_id: int | None, *, raises_repeat: bool = False) -> None:
+    def __init__(self, tx: Tx, study_id: int | None, *, raises_repeat: bool = False, has_budget: bool = False) -> None:
         self._tx, self._study_id = tx, study_id
-        self._raises_repeat = raises_repeat
+        self._raises_repeat, self._has_budget = raises_repeat, has_budget
         self._groups: dict[tuple[Target, str, str, bool], CallGroup] = {}
         self.first_cell: Cell | None = None
         self.cells = self.conversations = self.rounds = 0
@@ -103,6 +117,8 @@ class CallCounter:
                 fixed, longest = times * fixed + sum(added), longest + max(added)
             if group.shared and (longest >= LEAST_SHARED_BYTES or node.kind != Turn.kind):
                 group.shared.add(varied.get(node) or NodeInRows(node), new_calls)
+            if self._has_budget:
+                group.count_for_budget(node, times, new_calls, fixed)
             load = group.new
             load.calls += times * new_calls
             load.fixed += new_calls * fixed

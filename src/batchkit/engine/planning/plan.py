@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 
 from batchkit.domain.studies import SIMULATED
-from batchkit.engine.planning import model_notices, waits
+from batchkit.engine.planning import model_notices
 from batchkit.engine.planning.addresses import Address, addresses_of, misdirected_key
+from batchkit.engine.planning.budgeting import Budgeting
 from batchkit.engine.planning.costs import CostEstimator, ModelPlan
 from batchkit.engine.planning.counting import CallCounter, is_bought
 from batchkit.engine.planning.example import example
@@ -42,6 +43,8 @@ class Plan:
     revision: int
     budget_usd: float | None
     pilot: int | None
+    budget_hard: bool = True
+    overrun_usd: float = 0.0  # The most by which a soft budget could be passed.
     cells: int = 0
     conversations: int = 0
     calls: int = 0
@@ -52,6 +55,10 @@ class Plan:
     waits: int = 0  # The batches to wait for, one after another, under this budget.
     waits_min: int = 0
     waits_max: int = 0  # If every turn uses all its rounds of tool calls.
+    waits_without_budget: int = 0
+    # Where the budget adds waits, either of these would avoid them:
+    full_speed_usd: float | None = None
+    full_speed_max_tokens: int | None = None  # None too if it would cut most replies, or buy stored ones again.
     stored_calls: int = 0
     stored_usd: float = 0.0
     in_flight_calls: int = 0
@@ -70,6 +77,11 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     example: Json = field(default_factory=dict)
     requests: list[ExampleRequest] = field(default_factory=list)  # One of each probe, judge and comparison.
+
+    @property
+    def is_slowed(self) -> bool:
+        """Whether the budget more than doubles the waits."""
+        return self.waits > 2 * self.waits_without_budget
 
     def as_dict(self) -> Json:
         return asdict(self)
@@ -91,7 +103,8 @@ def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str], *, on_cluster: 
     revision = proposal.study.revision if proposal.study else 0
     if proposal.changed:
         revision += 1
-    made = Plan(proposal.name, proposal.name.endswith(SIMULATED), revision, proposal.budget, proposal.pilot)
+    budget_usd = proposal.budget.usd if proposal.budget else None
+    made = Plan(proposal.name, proposal.name.endswith(SIMULATED), revision, budget_usd, proposal.pilot)
     counter = _count(tx, proposal, made)
     made.notes[:0] = model_notices.notes(tx, proposal, counter)
     estimator = CostEstimator(tx, proposal.study_id, counter.shape_ids, proposal.design.grid.execution)
@@ -109,7 +122,7 @@ def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str], *, on_cluster: 
 
 
 def _count(tx: Tx, proposal: Proposal, plan: Plan) -> CallCounter:
-    counter = CallCounter(tx, proposal.study_id, raises_repeat=proposal.raises_repeat)
+    counter = CallCounter(tx, proposal.study_id, raises_repeat=proposal.raises_repeat, has_budget=bool(proposal.budget))
     parts, requests = proposal.parts(plan.notes, with_keys=False), Requests(proposal.design.grid)
     # With nothing to look up, blocks are taken singly, so that they are freed before the collector scans them.
     for part in with_blocks_in_chunks(parts) if proposal.study else parts:
@@ -155,15 +168,21 @@ def _price(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: CostEsti
     plan.worst_usd = sum(model.worst_usd or 0 for model in plan.models)
     spent = studies.money(tx, proposal.study.id).spent if proposal.study else 0
     if plan.budget_usd is not None and plan.new_calls and spent + plan.expected_usd > plan.budget_usd:
-        plan.notes.append("The budget may not cover the study. It is spent on whole replicates, then the study pauses.")
+        plan.notes.append(
+            "The budget may not cover the study. It is spent on whole conversations, then the study pauses."
+        )
 
 
 def _count_waits(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: CostEstimator, plan: Plan) -> None:
     chain = counter.waits
-    if plan.budget_usd is not None:
-        room = plan.budget_usd - (studies.money(tx, proposal.study.id).spent if proposal.study else 0)
-        costs = waits.Costs(plan.expected_usd or 0, plan.worst_usd or 0, estimator.reserved_usd)
-        chain = waits.under_budget(chain, room, costs, has_replicates=plan.conversations > plan.cells)
+    plan.waits_without_budget = chain.most
+    if budget := proposal.budget:
+        budgeting = Budgeting(tx, proposal, budget, counter, plan.worst_usd or 0)
+        plan.budget_hard, plan.overrun_usd = budget.hard, budgeting.overrun_usd()
+        chain = budgeting.waits(chain)
+        if chain.most > plan.waits_without_budget:
+            plan.full_speed_usd = budgeting.full_speed_usd()
+            plan.full_speed_max_tokens = budgeting.full_speed_max_tokens()
     plan.waits, plan.waits_min, plan.waits_max = chain.most, chain.fewest, chain.with_tools
     if chain.with_live_actors < chain.most:
         added = None if plan.expected_usd is None else estimator.live_actors_usd

@@ -1,10 +1,12 @@
 """A design set against what the store already holds: what a submission would make the study."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from batchkit.domain.studies import SIMULATED, StudyRecord
+from pydantic import ValidationError
+
+from batchkit.domain.studies import SIMULATED, Budget, BudgetArgument, StudyRecord
 from batchkit.engine.planning import raised_loop
 from batchkit.errors import GridError, InputError
 from batchkit.grid import code
@@ -14,6 +16,7 @@ from batchkit.grid.compile.graph import Block, digest
 from batchkit.grid.compile.stencil import StencilledRows
 from batchkit.grid.design import Design
 from batchkit.grid.options import always_sampled
+from batchkit.grid.schema.grid import BudgetSection, budget_of
 from batchkit.jsonio import dumps
 from batchkit.measures.rules import python
 from batchkit.store import purchases, revisions, studies
@@ -29,7 +32,7 @@ class Proposal:
     study: StudyRecord | None  # None for a new study.
     existing: dict[str, str]
     new_factors: list[str]  # Added by this revision, with no level named for the stored data.
-    budget: float | None
+    budget: Budget | None
     pilot: int | None
     chosen: pilots.Pilot | None
     digest: bytes
@@ -56,13 +59,20 @@ class Proposal:
         return blocks_and_rows(self.design, self.existing, notes, with_keys=with_keys)
 
 
-def check_budget(budget: float | None) -> None:
-    if budget is not None and not 0 <= budget < math.inf:
-        raise InputError(f"A budget is an amount of USD, from zero up, not {budget}.")
+def read_budget(given: BudgetArgument) -> Budget | None:
+    """A budget as a grid writes it: a number of USD, or a mapping with `usd` and `hard`."""
+    if isinstance(given, Mapping):
+        try:
+            return budget_of(BudgetSection.model_validate(dict(given)))
+        except ValidationError:
+            form = 'a number of USD from zero up, or such as {"usd": 25, "hard": False}'
+            raise InputError(f"A budget is {form}, not {given}.") from None
+    if given is not None and not 0 <= given < math.inf:
+        raise InputError(f"A budget is an amount of USD, from zero up, not {given}.")
+    return budget_of(given)
 
 
-def propose(tx: Tx, design: Design, *, simulate: bool, budget: float | None, pilot: int | None) -> Proposal:
-    check_budget(budget)
+def propose(tx: Tx, design: Design, *, simulate: bool, budget: Budget | None, pilot: int | None) -> Proposal:
     if pilot is not None and pilot < 1:
         raise InputError("A pilot needs at least one conversation.")
     _check_functions(design)
@@ -78,8 +88,10 @@ def propose(tx: Tx, design: Design, *, simulate: bool, budget: float | None, pil
     existing = {factor: level for factor, level in grid.existing.items() if factor not in settled}
     existing |= last.existing if last else {}
     added = [factor for factor in design.factor_names if last and factor not in settled and factor not in existing]
+    dumped = grid.dump()
     if budget is None:  # A budget given on the command line holds until the grid's own is edited.
-        budget = study.budget_usd if study and last and last.grid.get("budget") == grid.budget else grid.budget
+        is_unedited = last is not None and last.grid.get("budget") == dumped.get("budget")
+        budget = study.budget if study and is_unedited else budget_of(grid.budget)
     chosen = None
     notes: list[str] = []
     if pilot:
@@ -89,7 +101,7 @@ def propose(tx: Tx, design: Design, *, simulate: bool, budget: float | None, pil
             pilot = chosen = None
     # Version 0.1.0 made other calls for options that are now sampled, and for `tojson`, so those are revisions.
     since_release = [*always_sampled(grid), *design.typed_for_json, *design.code.values()]
-    dumped, data = grid.dump(), design.stored_data()
+    data = design.stored_data()
     key = digest(dumps([dumped, data, pilot, *since_release]))
     changed = last is None or last.digest != key
     raises_repeat = False

@@ -23,7 +23,7 @@ def propose_trial(tx: Tx, design: Design, chosen: Mapping[str, int], *, simulate
     study = offer.study
     assert study
     require_finished(tx, study.id, offer.name)
-    offer = replace(offer, chosen=Pilot(chosen, chosen, {}, False), changed=False, budget=study.budget_usd)
+    offer = replace(offer, chosen=Pilot(chosen, chosen, {}, False), changed=False, budget=study.budget)
     counter = CallCounter(tx, study.id)
     for block in in_chunks(offer.blocks()):
         counter.add(block)

@@ -1,6 +1,5 @@
 """How many batches a plan must wait for, one after another."""
 
-import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -42,33 +41,3 @@ def longest_chain(nodes: Sequence[Node], bought: Collection[Node]) -> Waits:
         with_live_actors[node] = before_live + (waits and node.kind != Actor.kind)
         with_tools[node] = before_tools + waits * (node.steps if node.kind == Turn.kind else 1)
     return Waits(*(max(counts.values(), default=0) for counts in (most, fewest, with_live_actors, with_tools)))
-
-
-class Costs(NamedTuple):
-    """Of the new calls, in USD."""
-
-    expected: float
-    worst: float
-    reserved: float  # The sum of what each holds against the budget while its batch is in flight.
-
-
-def under_budget(chain: Waits, room: float, costs: Costs, *, has_replicates: bool) -> Waits:
-    """The waits when a budget has `room` USD left.
-
-    If the worst case does not fit, some replicates go ahead to measure the replies. The rest follow after one wait if
-    there is room to spare, and otherwise when those have finished. A round whose reservations do not all fit at once
-    takes several waits.
-    """
-    if not chain.most or costs.worst <= room or room <= 0:
-        return chain
-    spent = min(costs.expected, room)
-    affordable = spent / costs.expected if costs.expected else 1
-    mean_room = room - spent / 2
-    for_each_round = math.ceil(affordable * costs.reserved / chain.most / mean_room) or 1
-
-    def slowed(waits: int) -> int:
-        if not (waits and has_replicates):
-            return waits * for_each_round
-        return waits * for_each_round + (1 if 2 * costs.expected <= room else waits)
-
-    return Waits(*map(slowed, chain))

@@ -1,58 +1,92 @@
-"""How many replicates a budget admits. The hard cap is kept elsewhere, by reserving each call's worst case."""
+"""Which conversations a budget admits. The sum itself is kept elsewhere, by reserving money for each call."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
 from batchkit.domain.studies import Allowance
 
-MARGIN = 1.25
+MARGIN = 1.25  # Of a hard cap, for later replies that are longer than the measured ones.
+SOFT_MARGIN = 1.1
+MOST_LISTED = 500  # Conversations that are admitted out of their turn.
 
 
 @dataclass(slots=True)
 class Remainder:
-    """What is left to buy of one replicate, across all cells, in USD."""
+    """What is left to buy of a conversation, a replicate or a study, in USD."""
 
-    replicate: int
+    rank: int = 0
+    can_move: bool = False  # One of its calls is ready or sent, and so waits for no other conversation.
     worst: float = 0.0
-    cautious: float = 0.0  # From measured replies where there are enough, and otherwise the worst case.
+    generous: float = 0.0  # From measured replies, with more to spare the fewer they are.
     expected: float = 0.0
-    least: float = 0.0  # With no output at all.
-    largest: float = 0.0  # The reservation that its dearest call needs.
+    hopeful: float = 0.0  # From measured replies, and a low guess for the others.
+    headroom: float = 0.0  # The most by which one call's reservation exceeds its cost.
+
+    def add(self, other: "Remainder", times: float = 1) -> None:
+        self.worst += times * other.worst
+        self.generous += times * other.generous
+        self.expected += times * other.expected
+        self.hopeful += times * other.hopeful
+        self.headroom = max(self.headroom, other.headroom)
 
     @property
     def needs(self) -> float:
-        return min(self.worst, MARGIN * self.expected + self.largest)
+        """The least money with which it could be finished."""
+        return min(self.worst, self.hopeful + self.headroom)
+
+    def safely_needs(self, margin: float) -> float:
+        return min(self.worst, margin * self.generous + self.headroom)
+
+    @property
+    def enough(self) -> float:
+        """The money to ask a user for."""
+        return min(self.worst, MARGIN * self.expected + self.headroom)
 
 
-def allowance(room: float, remainders: list[Remainder], before: Allowance, preflights_to_come: bool) -> Allowance:
-    """What `room` USD allow. `remainders` are in order, and there is at least one."""
-    first = remainders[0]
-    last = last_replicate(room, remainders, before.last_replicate)
-    # Guesses may be far too high. If the first replicate might fit, its preflights can measure that.
-    measuring = last == 0 and preflights_to_come and first.least + first.largest <= room
-    worst = sum(part.worst for part in remainders)
-    likely = MARGIN * sum(part.cautious for part in remainders) + first.largest
-    return Allowance(last, measuring, can_hurry=2 * min(worst, likely) <= room)
+def total(parts: Iterable[Remainder]) -> Remainder:
+    whole = Remainder()
+    for part in parts:
+        whole.add(part)
+    return whole
 
 
-def enough_for(remainders: list[Remainder]) -> float:
-    """The USD that should finish a study."""
-    return MARGIN * sum(part.expected for part in remainders) + max(part.largest for part in remainders)
+def can_hurry(room: float, study: Remainder) -> bool:
+    """Whether the rest could be bought live, at twice the price."""
+    return 2 * study.safely_needs(MARGIN) <= room
 
 
-def last_replicate(room: float, remainders: list[Remainder], before: int | None) -> int | None:
-    """The last replicate that may be bought, or None for all. `remainders` are in order."""
-    if not remainders or sum(part.worst for part in remainders) <= room:
-        return None
-    first, slack = remainders[0], max(part.largest for part in remainders)
-    # Early turns say little about later ones. Once a whole replicate is in, the measured means cover every turn.
-    proven = first.replicate > 1
-    if sum(part.cautious for part in remainders) * (MARGIN if proven else 2) + slack <= room:
-        return None
-    fitting = sum(total <= room for total in accumulate(part.worst for part in remainders))
-    if proven:
-        likely = accumulate(MARGIN * part.cautious for part in remainders)
-        fitting = max(fitting, sum(total + slack <= room for total in likely))
-    if not fitting and (first.needs <= room or before is None or before >= first.replicate):
-        fitting = 1  # It will probably fit, or has been started already.
-    return remainders[fitting - 1].replicate if fitting else first.replicate - 1
+def admit(
+    room: float, margin: float, conversations: Callable[[], Iterable[Remainder]], begun: Callable[[], Sequence[int]]
+) -> Allowance:
+    """The conversations to buy with `room` USD, when it does not safely cover them all.
+
+    `conversations` lists them by rank, and `begun` gives the ranks of some that are partly bought.
+    """
+    return (
+        _fitting(room, margin, conversations())
+        # Those that fit all wait for calls that do not, as can happen after a revision.
+        or _fitting(room, margin, (each for each in conversations() if each.can_move))
+        # None is expected to finish. One that has begun may still, if it ends sooner than expected.
+        or Allowance(last_rank=0, also=tuple(begun()))
+    )
+
+
+def _fitting(room: float, margin: float, conversations: Iterable[Remainder]) -> Allowance | None:
+    """The first that could be finished, and as many more as safely fit beside it. None if none of them can move."""
+    last_rank, also = 0, list[int]()
+    admitted = Remainder()
+    is_first, passed_over, can_move = True, False, False
+    for conversation in conversations:
+        if conversation.needs > room:
+            passed_over = True
+            continue
+        admitted.add(conversation)
+        if not is_first and (admitted.safely_needs(margin) > room or len(also) == MOST_LISTED):
+            break
+        is_first = False
+        can_move |= conversation.can_move
+        if passed_over:
+            also.append(conversation.rank)
+        else:
+            last_rank = max(last_rank, conversation.rank)
+    return Allowance(last_rank, tuple(also)) if can_move else None

@@ -1,5 +1,6 @@
 """What calls that have not been made will cost."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from batchkit.providers.prices import Price
 GUESSED_REPLY = 300  # Tokens, until replies have been measured.
 GUESSED_SHORT_ANSWER = 30
 GUESSED_THINKING = 700
+NEVER = math.inf  # A number of tokens that nothing reaches.
 
 
 @dataclass(slots=True)
@@ -58,8 +60,16 @@ class MeanSizes:
 
 
 def guessed_output(model: HostedModel, shape: Shape, kind: str) -> float:
-    text = GUESSED_REPLY if KINDS[kind].writes_prose or _writes_reasons(shape, kind) else GUESSED_SHORT_ANSWER
-    return min(shape.cap, text + GUESSED_THINKING * model.thinks(shape.params))
+    return min(shape.cap, guessed_text(shape, kind) + GUESSED_THINKING * model.thinks(shape.params))
+
+
+def guessed_text(shape: Shape, kind: str) -> float:
+    return GUESSED_REPLY if KINDS[kind].writes_prose or _writes_reasons(shape, kind) else GUESSED_SHORT_ANSWER
+
+
+def cached_from(model: HostedModel, *, may_cache: bool) -> float:
+    """The fewest tokens of a prompt that may be written to a cache which charges for that."""
+    return model.traits.caching.minimum if may_cache and model.traits.caching else NEVER
 
 
 def _writes_reasons(shape: Shape, kind: str) -> bool:
@@ -73,8 +83,23 @@ def _writes_reasons(shape: Shape, kind: str) -> bool:
 
 def expected(price: Price, load: Load, output: float, reply: float) -> float:
     """`output` is the tokens that each call writes, and `reply` those of each earlier reply that it sends."""
-    tokens = load.fixed / BYTES_PER_TOKEN + min(load.replies * reply, load.carried)
+    tokens = load.fixed / BYTES_PER_TOKEN + _carried(load, reply)
     return load.calls * price.plain(tokens / load.calls, output)
+
+
+def longest_request(load: Load, reply: float) -> float:
+    """About the most input tokens that one call will reserve. The last turn holds twice the replies of the mean one."""
+    return min((load.fixed + _carried(load, 2 * reply)) / load.calls, load.largest)
+
+
+def reserved(price: Price, load: Load, cap: int, reply: float, cached_from: float) -> float:
+    """What the calls hold against a hard cap, once the earlier replies that they send have `reply` tokens each."""
+    tokens = (load.fixed + _carried(load, reply)) / load.calls
+    return load.calls * price.worst(tokens, cap, writes=tokens >= cached_from)
+
+
+def _carried(load: Load, reply: float) -> float:
+    return min(load.replies * reply, load.carried) if load.replies else 0
 
 
 def worst(price: Price, load: Load, cap: int, *, writes: bool) -> float:

@@ -5,7 +5,7 @@ behind all gates at that depth, weighted by the chance of getting there. Chances
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from batchkit.domain.calls.gate import Gate
@@ -24,22 +24,13 @@ class Alike(NamedTuple):
     steps: int
 
 
-class CallsToCome(NamedTuple):
-    """The calls of one shape and kind that a replicate has still to make."""
-
-    replicate: int
-    shape_id: int
-    certainty: str
-    load: Load
-
-
 class Forecast:
     def __init__(self, nodes: Sequence[LaterNodes], gates: Sequence[GateCount]) -> None:
         self._gate_nodes: Counter[int] = Counter()  # By depth, as are the next three.
         self._bought_nodes: dict[int, list[LaterNodes]] = defaultdict(list)
         self._passed: Counter[int] = Counter()
         self._checked: Counter[int] = Counter()
-        self._open = [count for count in gates if count.state in UNFINISHED]
+        self.open_gates = [count for count in gates if count.state in UNFINISHED]
         for group in nodes:
             if group.kind == Gate.kind:
                 self._gate_nodes[group.depth] += group.nodes
@@ -64,16 +55,16 @@ class Forecast:
             expected += reaching
         return expected / (len(self._gate_nodes) + 1)
 
-    def calls(self, chance: Chance) -> Iterator[CallsToCome]:
-        behind = self._behind_one_gate(chance)
-        totals: dict[int, dict[Alike, Load]] = defaultdict(dict)
-        for count in self._open:
+    def calls(self, chance: Chance) -> dict[Alike, Load]:
+        """What all the open gates are expected to lead to."""
+        behind = self.behind_one_gate(chance)
+        loads: dict[Alike, Load] = {}
+        for count in self.open_gates:
             for alike, load in behind.get(count.depth, {}).items():
-                _add(totals[count.replicate], alike, load, count.calls)
-        for replicate, loads in totals.items():
-            yield from (CallsToCome(replicate, alike.shape_id, alike.certainty, load) for alike, load in loads.items())
+                _add(loads, alike, load, count.calls)
+        return loads
 
-    def _behind_one_gate(self, chance: Chance) -> dict[int, dict[Alike, Load]]:
+    def behind_one_gate(self, chance: Chance) -> dict[int, dict[Alike, Load]]:
         """By a gate's depth, what it is expected to lead to."""
         behind: dict[int, dict[Alike, Load]] = {}
         for depth in sorted(self._gate_nodes, reverse=True):

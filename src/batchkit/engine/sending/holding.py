@@ -52,8 +52,7 @@ def _live_actors_are_writing(job: LaneJob, tx: Tx, counts: Sequence[CallCount]) 
     live_ids = {lane.id for lane in live if not lane.paused}
     if any(count.lane_id in live_ids and count.state is CallState.SENT for count in counts):
         return True
-    admitted = job.study.allowance.last_replicate
-    any_ready = any(calls.ready(tx, lane_id, 1, admitted) for lane_id in live_ids)
+    any_ready = any(calls.ready(tx, lane_id, 1, job.study.allowance) for lane_id in live_ids)
     return any_ready or bool(calls.to_evaluate(tx, job.study.id, 1))
 
 

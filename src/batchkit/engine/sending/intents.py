@@ -2,16 +2,28 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from batchkit.domain.batches import Batch
+from batchkit.domain.calls.turn import Turn
 from batchkit.domain.requests import Tier
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine.job import Abandoned, LaneJob
-from batchkit.store import batches, calls, studies
+from batchkit.engine.policies import estimates, reply_sizes
+from batchkit.engine.sending.packing import Packed
+from batchkit.providers.prices import Price
+from batchkit.store import batches, calls, shapes, studies
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
 
 NO_MONEY = "The budget cannot cover the worst case of another call."
+
+
+class Reservation(NamedTuple):
+    """Of some calls, in USD."""
+
+    worst: float
+    held: float  # What counts against the budget while they are in flight. Only a soft one holds less than the worst.
 
 
 def money_left(tx: Tx, study: StudyRecord) -> float:
@@ -19,10 +31,38 @@ def money_left(tx: Tx, study: StudyRecord) -> float:
     if study.budget_usd is None:
         return math.inf
     money = studies.money(tx, study.id)
-    return max(study.budget_usd - (money.spent + money.reserved + money.uncertain), 0)
+    in_flight = money.held if study.soft_budget else money.reserved
+    return max(study.budget_usd - (money.spent + in_flight + money.uncertain), 0)
 
 
-def commit(job: LaneJob, tx: Tx, picks: Sequence[Ready], *, label: str, tier: Tier, tokens: int, worst: float) -> Batch:
+class Purse:
+    """What a budget has left for further reservations, and how much of it a lane's calls hold while in flight."""
+
+    def __init__(self, job: LaneJob, tx: Tx, tier: Tier) -> None:
+        self.left = money_left(tx, job.study)
+        self._excess = job.lane.excess_usd
+        self._paid = reply_sizes.share_paid(job.lane.totals)
+        self._price: Price | None = None  # Set only under a soft budget, as are the sizes.
+        self._outputs: dict[int, float] = {}  # By shape.
+        if job.study.soft_budget:
+            self._price = job.model.price("batch" if tier == "batch" else "standard", job.lane.served_model)
+            own = [stored for stored in shapes.of_study(tx, job.study.id) if stored.lane_id == job.lane.id]
+            pools = reply_sizes.pooled(own)
+            for stored in own:
+                guess, pool = estimates.guessed_output(job.model, stored.shape, Turn.kind), pools[stored.id]
+                is_preflight = tier != "batch" and not pool.measured
+                self._outputs[stored.id] = guess if is_preflight else reply_sizes.generous(pool, guess)
+
+    def reservation(self, packed: Packed) -> Reservation:
+        held = packed.worst
+        if self._price and packed.call.shape_id in self._outputs:
+            held = min(held, self._paid * self._price.plain(packed.tokens, self._outputs[packed.call.shape_id]))
+        return Reservation(packed.worst + self._excess, held + self._excess)
+
+
+def commit(
+    job: LaneJob, tx: Tx, picks: Sequence[Ready], *, label: str, tier: Tier, tokens: int, money: Reservation
+) -> Batch:
     """Open a batch that holds these calls. Raises Abandoned, which rolls back, if one has changed since its packing."""
     batch = batches.add(
         tx,
@@ -33,7 +73,8 @@ def commit(job: LaneJob, tx: Tx, picks: Sequence[Ready], *, label: str, tier: Ti
         account=job.client.account.fingerprint,
         size=len(picks),
         tokens=tokens,
-        worst_usd=worst,
+        worst_usd=money.worst,
+        held_usd=money.held,
     )
     if not calls.claim(tx, picks, job.lane.id, batch.id):
         raise Abandoned

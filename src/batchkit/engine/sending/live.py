@@ -73,10 +73,9 @@ def _start(job: LaneJob, tier: Tier, count: int, *, wait: Wait) -> list[Intent] 
 
 def _next_calls(job: LaneJob, tx: Tx, count: int) -> list[Ready]:
     """The calls to make next. In an outage they take turns, or the first in line would use up all their attempts."""
-    last_replicate = job.study.allowance.last_replicate
     if not job.lane.strikes:
-        return calls.ready(tx, job.lane.id, count, last_replicate)
-    waiting = calls.ready(tx, job.lane.id, LOOKAHEAD, last_replicate)
+        return calls.ready(tx, job.lane.id, count, job.study.allowance)
+    waiting = calls.ready(tx, job.lane.id, LOOKAHEAD, job.study.allowance)
     return sorted(waiting, key=lambda pick: pick.failures)[:count]
 
 

@@ -92,17 +92,18 @@ def _commit_intents(job: LaneJob, tx: Tx, requests: Sequence[Packed], tier: Tier
     if job.study.cancelled or job.lane.paused:
         return []
     failures.fail_unsent(tx, {packed.call.id: packed.error for packed in requests if packed.error})
-    money = intents.money_left(tx, job.study)
+    purse = intents.Purse(job, tx, tier)
+    money = purse.left
     started: list[Intent] = []
     for packed in requests:
         if packed.error:
             continue
-        worst = packed.worst + job.lane.excess_usd
-        money -= worst
+        reservation = purse.reservation(packed)
+        money -= reservation.held
         if money < 0:
             break
         label = tickets.Ticket(packed.call.id, packed.call.step, 0).custom_id(tickets.LIVE)
-        batch = intents.commit(job, tx, [packed.call], label=label, tier=tier, tokens=0, worst=worst)
+        batch = intents.commit(job, tx, [packed.call], label=label, tier=tier, tokens=0, money=reservation)
         started.append(Intent(batch.id, packed))
     endpoint_limits.count_started(job, tx, len(started))
     return None if money < 0 and not started else started

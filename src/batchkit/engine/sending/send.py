@@ -11,7 +11,8 @@ from batchkit.engine.policies.retries import Loss
 from batchkit.engine.recording import failures, pauses
 from batchkit.engine.sending import holding, hurry, intents, live, preflight, submission
 from batchkit.providers.failures import Failure, ProviderError
-from batchkit.store import batches, calls, lanes, shapes
+from batchkit.store import batches, calls, lanes, shapes, studies
+from batchkit.store.calls import Ready
 
 _HALF_SENT = (BatchState.PREPARING, BatchState.CREATING, BatchState.LIVE)
 _CUT_OFF = Loss(
@@ -63,17 +64,17 @@ def _recover(job: LaneJob, half_sent: Sequence[Batch]) -> None:
 def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
     """Send a preflight, some live calls or one batch of at most `most_calls`."""
     lane, allowance = job.lane, job.study.allowance
-    last_replicate = allowance.last_replicate
-    if allowance.measuring and last_replicate is not None:
-        last_replicate += 1
+    admitted = None if allowance.measuring else allowance
     with job.store.read() as tx:
-        picks = calls.ready(tx, lane.id, most_calls if job.usual_tier == "batch" else live.LOOKAHEAD, last_replicate)
+        picks = calls.ready(tx, lane.id, most_calls if job.usual_tier == "batch" else live.LOOKAHEAD, admitted)
         verified = shapes.verified_ids(tx, lane.id)
         tier = hurry.tier(job, tx)
 
     untried = next((pick.shape_id for pick in picks if pick.shape_id not in verified), None)
     if untried is not None:
         waiting_for = preflight.run(job, [pick for pick in picks if pick.shape_id == untried])
+        if waiting_for == intents.NO_MONEY and tier == "batch" and not allowance.measuring:
+            waiting_for = _try_by_batch(job, [pick for pick in picks if pick.shape_id in verified], picks)
     elif not picks or allowance.measuring:
         return _wait(job, None, Next())
     elif tier != "batch":
@@ -93,10 +94,21 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
     return _wait(job, waiting_for, Next(job.now() + 10 * job.timing.poll))
 
 
+def _try_by_batch(job: LaneJob, tried: list[Ready], picks: list[Ready]) -> str | None:
+    """Go on where the budget cannot cover a preflight. In a batch, one such call needs only half as much."""
+    with job.store.read() as tx:
+        if studies.money(tx, job.study.id).reserved:  # Calls in flight will free what they do not spend.
+            return intents.NO_MONEY
+    room = queueing.room(job.lane.queue.limit, 0)
+    return submission.submit(job, tried or picks[:1], room, ())
+
+
 def _wait(job: LaneJob, reason: str | None, then: Next) -> Next:
     if reason != job.lane.waiting:
         with job.write() as tx:
             lanes.set_waiting(tx, job.lane.id, reason)
+            if job.study.allowance.measuring:  # The other lanes need not wait for this one's preflight.
+                waking.wake_review(tx, job.study.id)
         if reason:
             job.log("lane waiting", reason=reason)
     return then

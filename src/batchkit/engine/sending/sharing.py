@@ -54,7 +54,7 @@ def for_live_call(job: LaneJob, pick: Ready, node: StoredNode, prompts: Prompts)
     tokens = _tokens(_head(node, prompts))
     if tokens < rules.minimum:
         return None
-    lot = pick.rank + ids.replicate_of(pick.id)  # A rank ends in a hash of the node.
+    lot = pick.rank + ids.replicate_of(pick.id)  # A rank ends in a hash of the cell.
     marked = prefixes.marks_live_call(rules, job.lane.prefix_hits, lot, tokens, *_spent_and_lost(job))
     return Marks(head=True, whole=False) if marked else None
 

@@ -28,12 +28,13 @@ _CREATE_TRIES = 4
 
 @dataclass
 class _Lines:
-    """For each line written: its call, where it ends in the file, its tokens and its worst case."""
+    """For each line written: its call, where it ends in the file, its tokens and its reservation."""
 
     picks: list[Ready] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
     worst: list[float] = field(default_factory=list)
+    held: list[float] = field(default_factory=list)
     unsendable: dict[int, str] = field(default_factory=dict)  # By call, why it has no line.
     others: dict[int, list[Ready]] = field(default_factory=dict)  # By call, those that its line answers too.
 
@@ -59,15 +60,16 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: S
         with job.write() as tx:
             job.refresh(tx)
             failures.fail_unsent(tx, lines.unsendable)
-            count = bisect_right(list(accumulate(lines.worst)), intents.money_left(tx, job.study))
+            held = lines.held if job.study.soft_budget else lines.worst  # It may have become a hard cap meanwhile.
+            count = bisect_right(list(accumulate(held)), intents.money_left(tx, job.study))
             if job.study.cancelled or job.lane.paused or (lines.unsendable and not count):
                 return None
             if not count:
                 return intents.NO_MONEY if lines.picks else QUEUE_FULL
-            tokens, worst = sum(lines.tokens[:count]), sum(lines.worst[:count])
+            tokens, money = sum(lines.tokens[:count]), intents.Reservation(sum(lines.worst[:count]), sum(held[:count]))
             sent = lines.picks[:count]
             joined = [other for pick in sent for other in lines.others.get(pick.id, ())]
-            batch = intents.commit(job, tx, sent + joined, label=label, tier="batch", tokens=tokens, worst=worst)
+            batch = intents.commit(job, tx, sent + joined, label=label, tier="batch", tokens=tokens, money=money)
             if joined:
                 batches.set_joined(tx, batch.id, len(joined))
             lanes.stop_holding(tx, job.lane.id)
@@ -92,17 +94,21 @@ def _write(
     lines, client = _Lines(), job.client
     size = 0
     with job.store.read() as tx:
-        money = intents.money_left(tx, job.study)
+        purse = intents.Purse(job, tx, "batch")
+    money = purse.left
     joined = joining.joined(job, picks)
     if without_line := {other.id for others in joined.values() for other in others}:
         picks = [pick for pick in picks if pick.id not in without_line]
     for chunk in packing.pack(job, picks, "batch", marks=marks):
-        for call, body, tokens, worst, offered, error in chunk:
-            ticket, held = tickets.Ticket(call.id, call.step, offered), worst + job.lane.excess_usd
+        for packed in chunk:
+            call, body, tokens, _, offered, error = packed
+            worst, held = purse.reservation(packed)
+            ticket = tickets.Ticket(call.id, call.step, offered)
             if others := joining.affordable(joined.get(call.id), held, money):
                 lines.others[call.id] = others
                 ticket = ticket._replace(others=tickets.named(call.id, [other.id for other in others]))
-                body, held = chat.for_several(body, 1 + len(others)), held * (1 + len(others))
+                answers = 1 + len(others)
+                body, worst, held = chat.for_several(body, answers), worst * answers, held * answers
             line = client.line(ticket.custom_id(label), body) + b"\n"
             if error or len(line) > client.max_bytes:
                 lines.unsendable[call.id] = error or f"The request is over {client.max_bytes:,} bytes."
@@ -117,7 +123,8 @@ def _write(
             lines.picks.append(call)
             lines.ends.append(size)
             lines.tokens.append(tokens)
-            lines.worst.append(held)
+            lines.worst.append(worst)
+            lines.held.append(held)
     return lines
 
 

@@ -113,7 +113,7 @@ def _budget(study: StudyRecord) -> str:
     needed = ", and ".join(f"about {usd(amount)} for {what}" for what, amount in figures.items() if amount)
     return (
         f"The budget of {usd(study.budget_usd)} covers no more. The total would have to be {needed or 'higher'}. "
-        f"Run `batchkit resume {study.name} --budget USD`."
+        f"Run `batchkit resume {study.name} --budget USD{' --soft' * study.soft_budget}`."
     )
 
 

@@ -41,6 +41,7 @@ def status(tx: Tx, study: StudyRecord, *, cluster: bool = False) -> Status:
         reserved_usd=money.reserved,
         uncertain_usd=money.uncertain,
         budget_usd=study.budget_usd,
+        budget_hard=not study.soft_budget,
         projected_usd=None if unpriced else projected,
         saved_usd={
             "batching": sum(total.saved_batching_usd for total in totals),

@@ -1,9 +1,10 @@
 """The schema of a grid."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
+from batchkit.domain.studies import Budget
 from batchkit.grid import limits
 from batchkit.grid.schema.analyses import Analysis, Hypothesis
 from batchkit.grid.schema.factors import Draw, Exclusion, Factor, SampleSection
@@ -28,6 +29,24 @@ class ExecutionSection(Section):
     """The most that the results worked out for one reply's tool calls may come to."""
 
 
+class BudgetSection(Section):
+    usd: float = Field(ge=0)
+    hard: bool = True
+    """With false, calls reserve what they are expected to cost. That is quicker, and the sum may be passed."""
+
+
+GivenBudget = Annotated[
+    Annotated[float, Field(ge=0), Tag("(number)")] | Annotated[BudgetSection, Tag("(options)")],
+    Discriminator(lambda value: "(options)" if isinstance(value, dict | BudgetSection) else "(number)"),
+]
+
+
+def budget_of(given: float | BudgetSection | None) -> Budget | None:
+    if isinstance(given, BudgetSection):
+        return Budget(given.usd, given.hard)
+    return None if given is None else Budget(given)
+
+
 class Grid(Section):
     name: Label
     """The study. Submitting the same name again continues or revises it."""
@@ -38,8 +57,8 @@ class Grid(Section):
     endpoints: dict[Label, EndpointSection] = Field(default_factory=dict)
     params: Params = Field(default_factory=Params)
     replicates: int = Field(default=1, ge=1, le=limits.REPLICATES)
-    budget: float | None = Field(default=None, ge=0)
-    """USD: a hard cap on the study's total."""
+    budget: GivenBudget | None = None
+    """USD: a hard cap on the study's total. `{usd: 25, hard: false}` is a soft one."""
     execution: ExecutionSection = Field(default_factory=ExecutionSection)
     factors: dict[Name, Factor] = Field(default_factory=dict)
     """Each is a list of levels, a mapping of levels to their variables, or a data file."""

@@ -30,7 +30,7 @@ studies = Table(
     Column("execution", JsonText),
     Column("budget_usd", Double),
     Column("deadline_at", Double),
-    Column("frontier", Integer),
+    Column("frontier", Id),  # The last rank that the budget admits.
     flag("scouting"),
     flag("can_hurry"),
     Column("outlook", JsonText),
@@ -38,6 +38,8 @@ studies = Table(
     Column("submitter", Text),
     Column("dormant", JsonText),
     Column("notified", Text),
+    flag("soft_budget"),
+    Column("also_admitted", JsonText),
     UniqueConstraint("name", name="studies_name"),
 )
 

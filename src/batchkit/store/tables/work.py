@@ -82,6 +82,7 @@ batches = Table(
     counter("uncosted", Integer),
     counter("joined", Integer),
     required("reserved_usd", Double),
+    Column("held_usd", Double),
     required("created_at", Double),
     Column("settle_at", Double),
     counter("finished", Integer),

@@ -1,0 +1,67 @@
+"""How a budget slows a study, and what would restore its speed.
+
+Under a hard cap only as many calls are in flight as the money left can reserve. Each wait spends a fixed share of that
+money, namely a call's cost over its reservation, so the money falls geometrically and the waits grow as its logarithm.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from batchkit.engine.policies.budget import MARGIN, SOFT_MARGIN
+
+_USUAL_SHARE = 0.75  # Of a budget, that a study costs. The waits are then within twofold for shares up to 0.85.
+_SHORT_PASSES = 3  # Through the rounds, as a budget that runs out goes to ever fewer conversations.
+
+
+@dataclass(frozen=True, slots=True)
+class RoundCost:
+    """Some new calls of one lane in one round. Amounts are in USD."""
+
+    lane: Hashable
+    round: int
+    calls: float
+    batched: bool
+    lowest: float  # If the size of their replies is a guess, and far too high.
+    expected: float
+    generous: float  # As the budget will count them before it admits them.
+    reserved: float  # What they hold against a hard cap, all together.
+    generously_reserved: float  # The same, after earlier replies of a generous size.
+
+
+def full_speed(costs: Sequence[RoundCost], *, hard: bool) -> float:
+    """The money with which every conversation is admitted at once, and every round can be reserved whole."""
+    generous = sum(cost.generous for cost in costs)
+    if not hard:
+        return SOFT_MARGIN * generous
+    unspent: dict[Hashable, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    for cost in costs:
+        if cost.batched:
+            unspent[cost.lane][cost.round] += cost.generously_reserved - cost.generous
+    # Lanes do not keep in step, so the dearest rounds of all may be in flight together.
+    peak = sum(max(rounds.values()) for rounds in unspent.values())
+    one_call = max((cost.generously_reserved / cost.calls for cost in costs), default=0)
+    return max(generous + peak, MARGIN * generous) + 2 * one_call
+
+
+def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -> int:
+    """The waits with `room` USD, too little for full speed, where there would be `rounds` with no budget.
+
+    A user often knows the cost better than a guess at the replies does, so a budget below the guess is taken to be
+    enough unless it is far below.
+    """
+    expected, lowest = sum(cost.expected for cost in costs), sum(cost.lowest for cost in costs)
+    spent = max(min(expected, _USUAL_SHARE * room), lowest)
+    fewest = rounds + 1 if spent <= room else _SHORT_PASSES * rounds  # The first wait measures the replies.
+    batched = [cost for cost in costs if cost.batched]
+    reserved = sum(cost.reserved for cost in batched)
+    if not (hard and reserved and spent):
+        return fewest
+    one_call = sum(cost.reserved**2 / cost.calls for cost in batched) / reserved
+    idle = min(one_call, room) / 2  # On average, what is left over when no further call fits.
+    at_the_end = max(room - spent, 2 * idle)
+    in_parts = reserved / spent * math.log((room - idle) / (at_the_end - idle))
+    singly = sum(cost.calls for cost in batched)
+    # The last conversations need their rounds one after another, however much money is free by then.
+    return max(math.ceil(min(in_parts + (rounds - 1) / 2, singly)), min(fewest, math.ceil(singly)), rounds)

@@ -1,0 +1,36 @@
+"""How long to take replies to be, when money depends on it. Sizes are output tokens."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
+from batchkit.domain.lanes import LaneTotals, ReplySizes, StoredShape
+
+_DOUBT = 3  # One reply is taken to be a quarter of the mean, and thirty to be nine tenths of it.
+
+
+def generous(sizes: ReplySizes, guess: float) -> float:
+    """A size that the mean reply is unlikely to pass. It falls towards the measured mean as replies come in."""
+    count = sizes.measured
+    if not count:
+        return guess * (1 + _DOUBT)
+    # The first reply may be a refusal of a few words, so the guess is not given up at once.
+    return max(sizes.output_tokens / count * (1 + _DOUBT / count), guess / count)
+
+
+def pooled(shapes: Iterable[StoredShape]) -> dict[int, ReplySizes]:
+    """By shape, the replies of all that differ from it only in such settings as the temperature."""
+    pools: dict[Hashable, ReplySizes] = defaultdict(ReplySizes)
+    by_shape = {}
+    for stored in shapes:
+        shape = stored.shape
+        alike = (stored.lane_id, shape.cap, shape.params.get("reasoning"), shape.schema is None, shape.logprobs)
+        pool = by_shape[stored.id] = pools[alike]
+        pool.measured += stored.sizes.measured
+        pool.output_tokens += stored.sizes.output_tokens
+    return by_shape
+
+
+def share_paid(totals: LaneTotals) -> float:
+    """What a lane's calls have cost, as a share of what they would have with no prompt cache."""
+    uncached = totals.cost_usd + totals.saved_caching_usd
+    return totals.cost_usd / uncached if totals.cost_usd and uncached > 0 else 1

@@ -1,0 +1,175 @@
+"""Pricing what is left of a study, from the replies that it has had."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
+
+from batchkit.domain.calls.kinds import KINDS
+from batchkit.domain.lanes import Lane, StoredShape
+from batchkit.domain.loops import GateCount
+from batchkit.domain.studies import StudyRecord
+from batchkit.engine.policies import estimates, passes, reply_sizes
+from batchkit.engine.policies.budget import Remainder
+from batchkit.engine.policies.estimates import Load, MeanSizes
+from batchkit.engine.policies.passes import Forecast
+from batchkit.engine.policies.preflight import Preflights
+from batchkit.providers import registry
+from batchkit.providers.prices import Price
+from batchkit.store.calls import UnfinishedCalls
+
+
+@dataclass(frozen=True)
+class _Tokens:
+    """The size of a reply, for each of the figures of a `Remainder`."""
+
+    generous: float
+    expected: float
+    hopeful: float
+
+
+@dataclass(frozen=True)
+class _Terms:
+    """What prices the calls of one shape and kind."""
+
+    lane: Lane
+    price: Price
+    highest: Price
+    most_output: int
+    cached_from: float  # The tokens from which a prompt may be written to the cache.
+    output: _Tokens
+    earlier_reply: _Tokens
+
+
+class Pricing:
+    def __init__(
+        self,
+        study: StudyRecord,
+        lanes: Mapping[int, Lane],
+        shapes: Mapping[int, StoredShape],
+        forecast: Forecast | None,
+    ) -> None:
+        self.all_priced = True  # Of the calls that it has been given so far.
+        self._study, self._lanes, self._shapes = study, lanes, shapes
+        self._means = MeanSizes.of(shapes.values(), 1)
+        self._pools = reply_sizes.pooled(shapes.values())
+        self._longest_generous = MeanSizes({}, {})
+        for shape_id, pool in self._pools.items():
+            if pool.measured:
+                by_lane, lane_id = self._longest_generous.by_lane, shapes[shape_id].lane_id
+                by_lane[lane_id] = max(by_lane.get(lane_id, 0), reply_sizes.generous(pool, 0))
+        self._terms = cache(self._terms_of)
+        self._share_of_passes = forecast.share_of_passes(forecast.chance(passes.GUESSED_CHANCE)) if forecast else 1
+        self._behind_gates = self._price_passes(forecast) if forecast else {}
+
+    def remainders(self, groups: Iterable[UnfinishedCalls], gates: Sequence[GateCount]) -> Iterator[Remainder]:
+        """One for each part into which the calls and the open gates are split. `groups` are in that order."""
+        behind: dict[int, Remainder] = defaultdict(Remainder)
+        for count in gates:
+            behind[count.part].add(self._behind_gates.get(count.depth, Remainder()), count.calls)
+        for rank, own in groupby(groups, lambda group: group.part):
+            part = behind.pop(rank, Remainder())
+            part.rank = rank
+            for group in own:
+                part.add(self._of_group(group))
+                part.can_move |= bool(group.ready)
+            yield part
+        # Between two passes a conversation may have no call yet. It counts in the totals, and has nothing to admit.
+        yield from behind.values()
+
+    def preflights(self, groups: Sequence[UnfinishedCalls]) -> float:
+        """The most that preflights still to come add to the cost of these calls. Live, a call costs double."""
+        by_lane: dict[int, Preflights] = defaultdict(Preflights)
+        largest = {group.shape_id: group for group in sorted(groups, key=lambda group: group.largest)}
+        added = 0.0
+        for stored in sorted(self._shapes.values(), key=lambda stored: not stored.verified):
+            if by_lane[stored.lane_id].add(stored.shape) and not stored.verified and stored.id in largest:
+                group = largest[stored.id]
+                if terms := self._terms(stored.id, group.kind):
+                    added += terms.highest.worst(group.largest, terms.most_output, writes=self._study.execution.cache)
+        return added
+
+    def _of_group(self, group: UnfinishedCalls) -> Remainder:
+        load = Load(group.kind, group.steps, group.calls, group.fixed, group.replies, group.carried, group.largest)
+        whole = self._priced(group.shape_id, group.certainty, load)
+        if not group.after_loop:
+            return whole
+        shorter = self._priced(group.shape_id, group.certainty, passes.shortened(load, self._share_of_passes))
+        return replace(shorter, worst=whole.worst)
+
+    def _price_passes(self, forecast: Forecast) -> dict[int, Remainder]:
+        """By a gate's depth, what it leads to. Each figure has its own idea of how long loops run."""
+
+        def priced(chance: passes.Chance) -> dict[int, Remainder]:
+            by_depth: dict[int, Remainder] = defaultdict(Remainder)
+            for depth, loads in forecast.behind_one_gate(chance).items():
+                for alike, load in loads.items():
+                    by_depth[depth].add(self._priced(alike.shape_id, alike.certainty, load))
+            return by_depth
+
+        expected = priced(forecast.chance(passes.GUESSED_CHANCE))
+        as_so_far = expected if self._study.soft_budget else priced(forecast.chance(1))
+        return {
+            depth: replace(expected[depth], worst=to_the_end.worst, generous=as_so_far[depth].generous)
+            for depth, to_the_end in priced(lambda depth: 1).items()
+        }
+
+    def _priced(self, shape_id: int, certainty: str, load: Load) -> Remainder:
+        terms = self._terms(shape_id, load.kind)
+        if terms is None:
+            self.all_priced = False
+            return Remainder()
+        writes = load.largest >= terms.cached_from or (load.steps > 1 and terms.cached_from < estimates.NEVER)
+        worst = estimates.worst(terms.highest, load, terms.most_output, writes=writes)
+        part = Remainder(worst=worst + load.calls * load.steps * terms.lane.excess_usd)
+        if certainty == "fallback":
+            return part
+        output, earlier = terms.output, terms.earlier_reply
+        paid = reply_sizes.share_paid(terms.lane.totals)
+        part.generous = paid * estimates.expected(terms.price, load, output.generous, earlier.generous)
+        part.expected = estimates.expected(terms.price, load, output.expected, earlier.expected)
+        part.hopeful = min(paid, 1) * estimates.expected(terms.price, load, output.hopeful, earlier.hopeful)
+        if not self._study.soft_budget:
+            tokens = estimates.longest_request(load, earlier.hopeful)
+            reservation = terms.highest.worst(tokens, terms.most_output, writes=tokens >= terms.cached_from)
+            part.headroom = max(reservation + terms.lane.excess_usd - part.hopeful / load.calls, 0)
+        return part
+
+    def _terms_of(self, shape_id: int, kind: str) -> _Terms | None:
+        stored = self._shapes[shape_id]
+        lane = self._lanes[stored.lane_id]
+        model = registry.model_of(lane)
+        tier = model.usual_tier(live=lane.live)
+        price = model.price(tier, lane.served_model)
+        if price is None:
+            return None
+        earlier_reply = _Tokens(
+            generous=self._longest_generous.reply(lane.id, kind, self._unmeasured_prose(estimates.NEVER)),
+            expected=self._means.reply(lane.id, kind, estimates.GUESSED_REPLY),
+            hopeful=self._means.reply(lane.id, kind, 0),
+        )
+        return _Terms(
+            lane,
+            price,
+            model.highest_price(tier, lane.served_model) or price,
+            model.most_output(stored.shape),
+            estimates.cached_from(model, may_cache=self._study.execution.cache),
+            self._output(stored, kind, estimates.guessed_output(model, stored.shape, kind)),
+            earlier_reply,
+        )
+
+    def _output(self, stored: StoredShape, kind: str, guess: float) -> _Tokens:
+        cap, pool = stored.shape.cap, self._pools[stored.id]
+        expected = self._means.by_shape.get(stored.id, min(self._means.by_lane.get(stored.lane_id, cap), guess))
+        if pool.measured:
+            return _Tokens(min(reply_sizes.generous(pool, guess), cap), expected, pool.output_tokens / pool.measured)
+        # A judge is measured only when the first conversations end. Had the others waited for that, a soft budget
+        # would go through every round twice.
+        hopeful = min(estimates.guessed_text(stored.shape, kind), max(self._means.by_lane.values(), default=0), cap)
+        is_hoped = self._study.soft_budget and not KINDS[kind].writes_prose
+        return _Tokens(hopeful if is_hoped else min(self._unmeasured_prose(cap), cap), expected, hopeful)
+
+    def _unmeasured_prose(self, cap: float) -> float:
+        """A generous size for replies of which there are none yet. A soft budget goes by those of other models."""
+        return max(self._longest_generous.by_lane.values(), default=cap) if self._study.soft_budget else cap

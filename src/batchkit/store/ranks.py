@@ -1,0 +1,54 @@
+"""The order in which conversations are bought. The calls of one conversation share a rank, which a budget admits."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from batchkit.grid.compile.graph import Block, Node, digest
+from batchkit.grid.compile.stencil import StencilledRows
+from batchkit.store import ids
+
+Value = TypeVar("Value")
+
+
+class Shuffler:
+    """Gives each cell a fixed, random place within a replicate, and each node that of the first cell that needs it.
+
+    Cells that differ only in their model are neighbours.
+    """
+
+    def __init__(self) -> None:
+        self._models: dict[str, int] = {}
+
+    def of_nodes(self, block: Block) -> dict[Node, int]:
+        return _spread(block, [self._of_cell(cell.model, cell.factors) for cell in block.cells], min)
+
+    def of_rows(self, part: StencilledRows) -> list[list[int]]:
+        """For each row, the places of its nodes."""
+        stencil = part.stencil
+        indexes = [frozenset([index]) for index in range(len(stencil.cells))]
+        needed_by = _spread(Block(stencil.cells, stencil.nodes), indexes, frozenset.union)
+        in_order = [needed_by[node] for node in stencil.nodes]
+        distinct = set(in_order)
+        found = []
+        for row in part.rows:
+            places = [self._of_cell(cell.model, cell.factors | {stencil.factor: row.name}) for cell in stencil.cells]
+            first = {cells: min(map(places.__getitem__, cells)) for cells in distinct}
+            found.append([first[cells] for cells in in_order])
+        return found
+
+    def _of_cell(self, model: str, factors: Mapping[str, str]) -> int:
+        offset = self._models.setdefault(model, len(self._models))
+        return (int.from_bytes(digest("\0".join(factors.values()).encode())[:3]) + offset) & ids.LAST_SHUFFLE
+
+
+def _spread(block: Block, of_cells: Sequence[Value], combine: Callable[[Value, Value], Value]) -> dict[Node, Value]:
+    """For each node, the combined values of the cells that list it or need it."""
+    values: dict[Node, Value] = {}
+    for cell, own in zip(block.cells, of_cells, strict=True):
+        for place in cell.places:
+            values[place.node] = combine(values.get(place.node, own), own)
+    for node in reversed(block.nodes):
+        own = values.setdefault(node, of_cells[0])
+        for need in node.needs:
+            values[need] = combine(values.get(need, own), own)
+    return values

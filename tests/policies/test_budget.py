@@ -1,0 +1,94 @@
+"""The policies of a budget: what it admits, how long it takes replies to be, and the waits that it adds."""
+
+import math
+
+import pytest
+
+from batchkit.domain.lanes import LaneTotals, ReplySizes
+from batchkit.domain.studies import Allowance
+from batchkit.engine.policies import budget, budget_waits, reply_sizes
+from batchkit.engine.policies.budget import Remainder
+from batchkit.engine.policies.budget_waits import RoundCost
+
+
+def conversation(rank, cost=2, headroom=1, *, can_move=True, worst=None):
+    return Remainder(rank, can_move, worst or 50 * cost, cost, cost, cost, headroom)
+
+
+def admit(room, conversations, begun=()):
+    return budget.admit(room, 1.25, lambda: conversations, lambda: begun)
+
+
+@pytest.mark.parametrize(("room", "last"), [(11, 4), (10.9, 3), (6, 2), (5.9, 1), (3, 1), (2.9, 0)])
+def test_conversations_are_admitted_in_order_with_a_margin_and_the_first_without(room, last):
+    assert admit(room, [conversation(rank) for rank in range(1, 9)]) == Allowance(last)
+
+
+def test_conversations_that_fit_at_their_worst_need_no_margin():
+    assert admit(6, [conversation(rank, worst=2) for rank in range(1, 9)]) == Allowance(3)
+
+
+def test_cheap_conversations_go_on_past_one_that_cannot_be_finished():
+    mixed = [conversation(rank, headroom=9 if rank % 2 == 0 else 1) for rank in range(1, 10)]
+    assert admit(9, mixed) == Allowance(1, also=(3, 5))
+
+
+def test_cheap_conversations_leave_the_headroom_of_a_dear_one():
+    assert admit(14, [conversation(1, headroom=9), *map(conversation, range(2, 9))]) == Allowance(2)
+
+
+def test_conversations_that_wait_for_a_later_one_do_not_hold_the_money():
+    waiting = [conversation(rank, can_move=False) for rank in range(1, 5)]
+    assert admit(4, [*waiting, conversation(5), conversation(6)]) == Allowance(5)
+
+
+def test_one_that_has_begun_goes_on_when_none_is_expected_to_finish():
+    assert admit(2, [conversation(1), conversation(2)], begun=[2]) == Allowance(0, also=(2,))
+
+
+@pytest.mark.parametrize(("room", "can_hurry"), [(7, True), (6.9, False)])
+def test_hurrying_needs_twice_the_money(room, can_hurry):
+    assert budget.can_hurry(room, conversation(1)) is can_hurry
+
+
+@pytest.mark.parametrize(
+    ("count", "mean", "size"), [(0, 0, 1200), (1, 500, 2000), (1, 5, 300), (3, 5, 100), (30, 500, 550), (300, 5, 5.05)]
+)
+def test_a_generous_size_falls_towards_the_mean_as_replies_come_in(count, mean, size):
+    assert reply_sizes.generous(ReplySizes(count, count * mean), guess=300) == pytest.approx(size)
+
+
+def test_a_cache_counts_for_what_it_has_saved_or_cost():
+    shares = [reply_sizes.share_paid(LaneTotals(cost, saved_caching_usd=saved)) for cost, saved in [(1, 3), (2, -1)]]
+    assert [*shares, reply_sizes.share_paid(LaneTotals())] == [0.25, 2, 1]
+
+
+def rounds(count, calls, cost, reservation):
+    amounts = [calls * each for each in (cost / 10, cost, cost, reservation, reservation)]
+    return [RoundCost("lane", number, calls, True, *amounts) for number in range(count)]
+
+
+def played(room, depth, conversations, cost, reservation):
+    """The waits when each batch takes the next calls of as many conversations as the money can reserve."""
+    left, waits = [depth] * conversations, 0
+    while left and (fitting := min(math.floor(room / reservation), len(left))):
+        room -= fitting * cost
+        left = [turns for turns in [each - 1 for each in left[:fitting]] + left[fitting:] if turns]
+        waits += 1
+    return waits
+
+
+@pytest.mark.parametrize("depth", [1, 3, 10])
+@pytest.mark.parametrize("reservation", [5, 40, 150])
+@pytest.mark.parametrize("share", [1.25, 1.5, 4])
+@pytest.mark.parametrize("guess", [0.5, 1, 8])
+def test_the_waits_are_foretold_within_twofold_even_from_a_poor_guess(depth, reservation, share, guess):
+    room = share * depth * 2000
+    foretold = budget_waits.waits(depth, room, rounds(depth, 2000, guess, reservation), hard=True)
+    assert 0.5 <= foretold / played(room, depth, 2000, 1, reservation) <= 2
+
+
+@pytest.mark.parametrize("depth", [1, 3, 10])
+def test_full_speed_adds_no_wait_and_asks_for_little_more_than_that_takes(depth):
+    room = budget_waits.full_speed(rounds(depth, 500, 1, 40), hard=True)
+    assert played(room, depth, 500, 1, 40) == depth < played(0.98 * room, depth, 500, 1, 40)
