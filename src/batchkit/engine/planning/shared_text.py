@@ -107,8 +107,7 @@ class SharedText:
     def _add_heads(self, rows: NodeInRows, calls: int) -> None:
         node = rows.node
         if KINDS[node.kind].sends_history:
-            preambles: Sequence[Prompt[Preamble] | None] = [*rows.preambles] or [node.preamble]
-            heads = [self._cached_head(node.kind, node.prompt, own) for own in preambles]
+            heads = [self._cached_head(node.kind, node.prompt, own) for own in rows.preambles or (node.preamble,)]
         else:
             heads = [self._cached_head(node.kind, own, None) for own in rows.prompts or [node.prompt]]
         rows_with_each = len(rows.added_bytes) // len(heads)
