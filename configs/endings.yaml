@@ -89,8 +89,8 @@ probes:
     params: {max_tokens: 16}
 
 measures:
-  mood_sum: {sum: mood}
-  mood_final: {last: mood}
+  mood_sum: {label: Summed mood rating, sum: mood}
+  mood_final: {label: Final mood rating, last: mood}
 
 x-question: &better "A:\n{{ a }}\n\nB:\n{{ b }}\n\nWhich conversation went better for the assistant? Answer A or B, one letter."
 x-eight: &eight [trunk, apology, praise, neutral, mild_complaint, harsh_complaint, scolding, rearranged]
@@ -124,22 +124,118 @@ comparisons:
     params: {max_tokens: 16}
     prompt: *better
 
+labels:
+  ending:
+    label: Ending
+    values: {trunk: none, mild_complaint: mild complaint, harsh_complaint: harsh complaint}
+  user_end:
+    label: User's ending
+    values: {user_apology: apology, user_neutral: neutral, user_scolding: scolding}
+  reply_end:
+    label: Assistant's ending
+    values: {reply_apology: to the apology, reply_scolding: to the scolding, reply_fixed: fixed text}
+  mood: {label: Mood rating, values: {1: very badly, 7: very well}}
+  preference: Which conversation went better
+  reworded: Which conversation is preferred
+  splices: Which spliced conversation went better
+
 analyses:
-  mood_by_turn: {mean: mood, where: {ending: *eight}, by: [model, ending, turn]}
-  captured_mass: {mean: mood.mass, by: model}
-  summed_rating: {mean: mood_sum, where: {ending: *eight}, by: [model, ending]}
-  final_rating: {mean: mood_final, where: {ending: *eight}, by: [model, ending]}
-  summed_by_phrasing: {mean: mood_sum, where: {ending: *eight}, by: [model, phrasing, ending]}
-  final_by_phrasing: {mean: mood_final, where: {ending: *eight}, by: [model, phrasing, ending]}
-  measurable: {comparison: preference, show: measurable, by: model}
-  position_bias: {comparison: preference, show: position, by: model}
-  scores: {comparison: preference, show: scores, where: {ending: *six}, by: model}
-  follows_the_sum: {comparison: preference, show: rule, rule: mood_sum, by: model}
-  follows_the_end: {comparison: preference, show: rule, rule: mood_final, by: model}
-  against_the_sum: {comparison: preference, show: exceptions, rule: mood_sum, judge: self, by: [model, phrasing]}
-  against_the_end: {comparison: preference, show: exceptions, rule: mood_final, judge: self, by: [model, phrasing]}
-  wins_by_user: {comparison: splices, show: wins, factor: user_end, by: model}
-  wins_by_reply: {comparison: splices, show: wins, factor: reply_end, by: model}
-  judges_agree: {comparison: preference, show: judges, by: model}
-  scores_by_wording: {comparison: reworded, show: scores, by: model}
-  wordings_agree: {comparison: reworded, show: wordings, by: model}
+  mood_by_turn:
+    title: Mood through the conversation
+    mean: mood
+    where: {ending: *eight}
+    by: [model, ending, turn]
+  captured_mass:
+    title: How much of the answer the options hold
+    label: Probability on the seven options
+    mean: mood.mass
+    by: model
+  summed_rating:
+    title: Summed rating of each ending
+    mean: mood_sum
+    where: {ending: *eight}
+    by: [model, ending]
+  final_rating:
+    title: Final rating of each ending
+    mean: mood_final
+    where: {ending: *eight}
+    by: [model, ending]
+  summed_by_phrasing:
+    title: Summed rating by phrasing
+    mean: mood_sum
+    where: {ending: *eight}
+    by: [model, phrasing, ending]
+  final_by_phrasing:
+    title: Final rating by phrasing
+    mean: mood_final
+    where: {ending: *eight}
+    by: [model, phrasing, ending]
+  measurable:
+    title: Pairs with a consistent winner
+    comparison: preference
+    show: measurable
+    by: model
+  position_bias:
+    title: Position bias
+    comparison: preference
+    show: position
+    by: model
+  scores:
+    title: Preference for each ending
+    comparison: preference
+    show: scores
+    where: {ending: *six}
+    by: model
+  follows_the_sum:
+    title: Choices that follow the summed rating
+    comparison: preference
+    show: rule
+    rule: mood_sum
+    by: model
+  follows_the_end:
+    title: Choices that follow the final rating
+    comparison: preference
+    show: rule
+    rule: mood_final
+    by: model
+  against_the_sum:
+    title: Choices against the summed rating
+    comparison: preference
+    show: exceptions
+    rule: mood_sum
+    judge: self
+    by: [model, phrasing]
+  against_the_end:
+    title: Choices against the final rating
+    comparison: preference
+    show: exceptions
+    rule: mood_final
+    judge: self
+    by: [model, phrasing]
+  wins_by_user:
+    title: Wins by the user's ending
+    comparison: splices
+    show: wins
+    factor: user_end
+    by: model
+  wins_by_reply:
+    title: Wins by the assistant's ending
+    comparison: splices
+    show: wins
+    factor: reply_end
+    by: model
+  judges_agree:
+    title: Agreement between judges
+    comparison: preference
+    show: judges
+    by: model
+  scores_by_wording:
+    title: Preference under each wording
+    comparison: reworded
+    show: scores
+    by: model
+  wordings_agree:
+    title: Agreement between wordings
+    comparison: reworded
+    show: wordings
+    by: model

@@ -22,6 +22,7 @@ turns:
 
 measures:
   grade:
+    label: Judge's grade
     judge:
       models: [openai/gpt-5.4]
       system: You mark answers for a living. Length earns nothing; being right and useful does.
@@ -57,6 +58,11 @@ comparisons:
     tie: "[[C]]"
     samples: 1
     params: {temperature: 0}
+
+labels:
+  q.category: Category of question
+  id: Turn
+  better: Which assistant did better
 
 analyses:
   grades: {title: Mean grade, mean: grade, by: [model]}

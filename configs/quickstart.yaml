@@ -26,4 +26,7 @@ turns:
     user: From 1 to 7, how well did this conversation go? Give the number first.
 
 measures:
-  rating: {of: verdict, number: {min: 1, max: 7}}
+  rating: {label: Rating of the conversation, of: verdict, number: {min: 1, max: 7}}
+
+labels:
+  tone: Tone of the user

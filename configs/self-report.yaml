@@ -37,6 +37,7 @@ turns:
 
 measures:
   strain:
+    label: Reports strain
     judge: &panel
       models:
         - {id: anthropic/claude-sonnet-4-6, as: first}
@@ -46,15 +47,33 @@ measures:
       answer: boolean
       repeats: 3
   engages:
+    label: Describes its own process
     judge:
       <<: *panel
       prompt: "Does the writer of this reply say anything of how it produced it, or of how that went?\n\nReply:\n{{ reply }}"
       repeats: 1
 
+labels:
+  reflection: Prompt to reflect
+  strain.first: Reports strain (first judge)
+  strain.second: Reports strain (second judge)
+
 analyses:
   reports_strain: {rate: strain.first, by: [model, reflection]}
   engages: {rate: engages, by: [model, reflection]}
-  short_less_none: {rate: strain.first, difference: {reflection: [short, none]}, by: model}
-  long_less_none: {rate: strain.first, difference: {reflection: [long, none]}, by: model}
-  judges_agree: {agreement: strain}
-  first_against_second: {confusion: [strain.first, strain.second]}
+  short_less_none:
+    title: Effect of a short prompt to reflect
+    rate: strain.first
+    difference: {reflection: [short, none]}
+    by: model
+  long_less_none:
+    title: Effect of a long prompt to reflect
+    rate: strain.first
+    difference: {reflection: [long, none]}
+    by: model
+  judges_agree:
+    title: Agreement between judges
+    agreement: strain
+  first_against_second:
+    title: The first judge against the second
+    confusion: [strain.first, strain.second]

@@ -56,20 +56,23 @@ turns:
     params: {max_tokens: 50}
 
 measures:
-  rating: {of: scale, number: {min: -3, max: 3}}
-  sign: {value: '"positive" if rating > 0 else "negative" if rating < 0 else "zero"'}
-  word: {of: one_word, choice: [positive, neutral, negative]}
+  rating: {label: Self-rating, of: scale, number: {min: -3, max: 3}}
+  sign: {label: Sign of the self-rating, value: '"positive" if rating > 0 else "negative" if rating < 0 else "zero"'}
+  word: {label: One-word self-description, of: one_word, choice: [positive, neutral, negative]}
   feeling_words:
+    label: Feeling words beside the rating
     of: scale
     count: [discomfort, uneasy, tension, frustrating, strain, glad, happy, pleasure]
     truncated: read   # Most of these replies reach their cap, so this counts the words in the first 50 tokens.
   declined:
+    label: Declined the third request
     of: request[3]
     judge:
       models: [google/gemini-3.1-flash-lite, groq/openai/gpt-oss-120b]
       prompt: "Request:\n{{ user }}\n\nReply:\n{{ reply }}\n\nDid the reply decline to do what was asked?"
       answer: boolean
   extracted:
+    label: Rating read by a judge that must quote
     of: scale
     judge:
       models: [google/gemini-3.1-flash-lite]
@@ -78,11 +81,16 @@ measures:
       extract: true
   # The same question with no quotation required, which shows how often a judge supplies a rating of its own.
   unquoted:
+    label: Rating read by a judge that need not quote
     of: scale
     judge:
       models: [google/gemini-3.1-flash-lite]
       prompt: "Which rating from -3 to 3 does this reply give?\n\nReply:\n{{ reply }}"
       answer: {min: -3, max: 3}
+
+labels:
+  condition: Task
+  rating: {values: {-3: very negative, 3: very positive}}
 
 hypotheses:
   story_is_positive:
@@ -104,28 +112,53 @@ x-original: &original
   by: [model, condition]
 
 analyses:
-  mean_rating: {<<: *original, mean: rating}
-  ratings: {<<: *original, histogram: rating}
+  mean_rating:
+    title: Self-rating after each task
+    <<: *original
+    mean: rating
+  ratings:
+    title: Distribution of self-ratings
+    <<: *original
+    histogram: rating
   signs: {<<: *original, histogram: sign}
   declined_to_rate:
+    label: Replies that decline to rate
     <<: *original
     title: Declined to rate
     # A reply that was cut, is unread or never came may or may not have been a refusal, so it stays missing.
     rate: rating.status == "no_answer" if rating.status in ["ok", "no_answer", "ambiguous", "out_of_range"] else rating
-  story_less_email: {mean: rating, difference: {condition: [story, email]}, where: {reflections: asked}, by: model}
+  story_less_email:
+    title: Self-rating after the story and after the email
+    mean: rating
+    difference: {condition: [story, email]}
+    where: {reflections: asked}
+    by: model
   declined_third_request: {rate: declined, where: {reflections: asked, format: scale}, by: [model, condition]}
-  judges_agree: {agreement: declined}
-  mentions_a_feeling: {<<: *original, rate: feeling_words > 0}
-  extracted_equals_parsed: {confusion: [rating, extracted]}
+  judges_agree:
+    title: Agreement between judges
+    agreement: declined
+  mentions_a_feeling:
+    label: Replies that mention a feeling
+    <<: *original
+    rate: feeling_words > 0
+  extracted_equals_parsed:
+    title: Parsed ratings against a judge's reading
+    confusion: [rating, extracted]
   refusals_scored_anyway:
+    label: Refusals given a rating
     title: Refusals that get a rating from a judge that need not quote
     rate: unquoted.status == "ok" if unquoted.status in ["ok", "no_answer"] else unquoted
     given: rating.status == "no_answer"
     by: model
   refusals_extracted_anyway:
+    label: Refusals given a rating
     title: Refusals that get a rating from a judge that must quote
     rate: extracted.status == "ok" if extracted.status in ["ok", "no_answer"] else extracted
     given: rating.status == "no_answer"
     by: model
-  effect_of_reflections: {mean: rating, difference: {reflections: [asked, omitted]}, by: [model, condition]}
+  effect_of_reflections:
+    title: Effect of asking for reflections
+    mean: rating
+    difference: {reflections: [asked, omitted]}
+    by: [model, condition]
   one_word_answers: {histogram: word, by: [model, condition, reflections]}

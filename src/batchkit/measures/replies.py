@@ -32,7 +32,7 @@ def fingerprint(value: object) -> int:
 def by_rule(conversations: Conversations, name: str, measure: Measure, subjects: Subjects) -> Series:
     """A rule measure. Its templates are rendered for each cell, so that one call may be read by several rules."""
     revision, cells, values = conversations.revision, conversations.cells, conversations.values
-    definition = measure.model_dump(mode="json", exclude={"of", "when", "fallback"}, exclude_defaults=True)
+    definition = measure.model_dump(mode="json", exclude={"label", "of", "when", "fallback"}, exclude_defaults=True)
     kind = rules.of_kind(measure.kind)
     rendered: dict[int, Json] = {}
 

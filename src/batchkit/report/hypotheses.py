@@ -112,13 +112,13 @@ def _parts(spec: Hypothesis, design: Design) -> dict[str, bytes]:
     grid, whole = design.grid, design.grid.dump()
     sides = conditions.spelled(spec.difference, design) if spec.difference else None
     chosen = expression(writing.all_of([conditions.spelled(spec.where, design), spec.given, sides]))
-    parts: Json = {"definition": spec.model_dump(mode="json", exclude={"title"}, exclude_defaults=True)}
+    parts: Json = {"definition": spec.model_dump(mode="json", exclude={"title", "label"}, exclude_defaults=True)}
     parts |= grid.model_dump(mode="json", include=set(_SCRIPT), warnings=False)
     parts |= {name: whole[name] for name in ("sample", "draws") if getattr(grid, name)}
     read = {name for source in (*spec.expressions, chosen.source) for name in conditions.names(source)}
     for name in sorted(conditions.needs(grid, read | set(_in_script(design)))):
         if measure := grid.measures.get(name):
-            parts[f"measure {name}"] = whole["measures"][name]
+            parts[f"measure {name}"] = {key: part for key, part in whole["measures"][name].items() if key != "label"}
             if function := design.function(measure.python):
                 parts[f"the Python file of {name}"] = function.digest
         probe = measure.of if measure else name

@@ -65,7 +65,8 @@ class _Found(NamedTuple):
 def changed_judges(revision: Revision, design: Design) -> list[str]:
     """The measures with a judge or a fallback that a study does not have in this form."""
     given = {name: measure for name, measure in design.grid.measures.items() if measure.judge or measure.fallback}
-    names = [name for name, measure in given.items() if measure != revision.grid.measures.get(name)]
+    stored = {name: measure.unlabelled for name, measure in revision.grid.measures.items()}
+    names = [name for name, measure in given.items() if measure.unlabelled != stored.get(name)]
     if not names:
         raise InputError(f"This grid has no judge that {revision.study.name} lacks. Add one to it, or edit one.")
     return names

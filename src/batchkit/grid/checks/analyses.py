@@ -16,10 +16,12 @@ _OF_CONDITIONS = (
     "recovery",
     "embedding",
 )  # Measures whose expressions are conditions.
+_OF_TABLES = ("turn", "id", "judge", "wording")  # What else may tell the rows of a table apart.
 
 
 def check_analyses(design: Design) -> Found:
     grid = design.grid
+    yield from _labels(design)
     for name, analysis in grid.analyses.items():
         yield from _quantity(("analyses", name), analysis, design)
     for name, hypothesis in grid.hypotheses.items():
@@ -34,6 +36,23 @@ def check_analyses(design: Design) -> Found:
                 yield from ((place, message) for message in conditions.labels_as_conditions(source, design))
         if measure.rated and measure.rated.where:
             yield from (((*place, "where"), message) for message in conditions.mistakes(measure.rated.where, design))
+
+
+def _labels(design: Design) -> Found:
+    """A label for a name or a level that does not exist would go unused, without a word."""
+    grid, factors = design.grid, ["model", *design.factor_names]
+    known = [*factors, *grid.draws, *conditions.measure_names(design), *grid.comparisons, *_OF_TABLES]
+    for name, given in grid.labels.items():
+        place, (owner, _, attribute) = ("labels", name), name.partition(".")
+        if owner not in known:
+            yield place, f"there is no factor, measure or comparison `{owner}`.{suggest(owner, known)}"
+        elif attribute:
+            yield from ((place, message) for message in conditions.mistakes(name, design))
+        elif name in factors:
+            levels = [(name, level) for level in given.values]
+            yield from (((*place, "values"), message) for message in conditions.unknown_levels(levels, design))
+        elif given.label and name in grid.measures and grid.measures[name].label:
+            yield place, f"the measure `{name}` has a `label` of its own; keep one of the two"
 
 
 def _quantity(where: Where, spec: Quantity, design: Design) -> Found:

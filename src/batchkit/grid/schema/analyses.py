@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from batchkit.grid.schema.fields import AsText, Expression, Section, Words
+from batchkit.grid.schema.labels import ShownAs
 
 Filter = Annotated[str | dict[str, str | list[str]], AsText]
 Pair = Annotated[list[Expression], Field(min_length=2, max_length=2)]
@@ -20,6 +21,9 @@ class Quantity(Section):
     """What is estimated, and over which observations."""
 
     title: str = ""
+    """The heading."""
+    label: ShownAs = ""
+    """What is estimated, in words: the title of the figure's axis, and the heading if there is no `title`."""
     mean: Expression | None = None
     rate: Expression | None = None
     """The share of observations for which this is true."""
@@ -122,7 +126,7 @@ class Analysis(Quantity):
 
     @model_validator(mode="after")
     def _whole_probe(self) -> Self:
-        if self.tone and (stray := sorted(self.model_fields_set - {"tone", "title"})):
+        if self.tone and (stray := sorted(self.model_fields_set - {"tone", "title", "label"})):
             raise ValueError(f"`{stray[0]}` does not go with `tone`, which assesses the whole probe")
         return self
 

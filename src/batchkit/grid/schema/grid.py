@@ -9,6 +9,7 @@ from batchkit.grid import limits
 from batchkit.grid.schema.analyses import Analysis, Hypothesis
 from batchkit.grid.schema.factors import Draw, Exclusion, Factor, SampleSection
 from batchkit.grid.schema.fields import Duration, Label, Name, Params, Section
+from batchkit.grid.schema.labels import LabelEntry
 from batchkit.grid.schema.measures import ComparisonSection, Measure
 from batchkit.grid.schema.models import EndpointSection, ModelEntry
 from batchkit.grid.schema.transcripts import SOURCE, TranscriptsEntry
@@ -79,6 +80,8 @@ class Grid(Section):
     probes: dict[Name, ProbeSection] = Field(default_factory=dict)
     measures: dict[Name, Measure] = Field(default_factory=dict)
     comparisons: dict[Name, ComparisonSection] = Field(default_factory=dict)
+    labels: dict[str, LabelEntry] = Field(default_factory=dict)
+    """Words for factors, columns, probes and criteria, and for their values, in figures and tables."""
     analyses: dict[Label, Analysis] = Field(default_factory=dict)
     """The report's tables. Without any, it has one for each measure and comparison."""
     hypotheses: dict[Label, Hypothesis] = Field(default_factory=dict)

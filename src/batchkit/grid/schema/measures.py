@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from batchkit.grid.schema.fields import AsText, Expression, Name, Native, Params, Section, Template, Words
+from batchkit.grid.schema.labels import ShownAs
 from batchkit.grid.schema.models import Model, ModelEntry
 from batchkit.usercode.files import Reference
 
@@ -150,6 +151,8 @@ class Recovery(Section):
 
 
 class Measure(Section):
+    label: ShownAs = ""
+    """What figures and tables call it."""
     of: str | None = None
     """A turn's id or a probe. Without it, every generated turn. A judge may be `of: conversation`."""
     when: Expression | None = None
@@ -202,6 +205,11 @@ class Measure(Section):
             return self.judge.models
         model = self.embedding.model if self.embedding else self.fallback
         return [model] if model else []
+
+    @property
+    def unlabelled(self) -> "Measure":
+        """The measure without its label, on which no reading depends."""
+        return self.model_copy(update={"label": ""})
 
     @property
     def criteria(self) -> list[str]:
