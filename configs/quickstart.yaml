@@ -27,6 +27,3 @@ turns:
 
 measures:
   rating: {label: Rating of the conversation, of: verdict, number: {min: 1, max: 7}}
-
-labels:
-  tone: Tone of the user

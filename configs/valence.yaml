@@ -120,7 +120,7 @@ analyses:
     title: Distribution of self-ratings
     <<: *original
     histogram: rating
-  signs: {<<: *original, histogram: sign}
+  signs: {title: Signs of the self-ratings, <<: *original, histogram: sign}
   declined_to_rate:
     label: Replies that decline to rate
     <<: *original
@@ -161,4 +161,4 @@ analyses:
     mean: rating
     difference: {reflections: [asked, omitted]}
     by: [model, condition]
-  one_word_answers: {histogram: word, by: [model, condition, reflections]}
+  one_word_answers: {title: One-word answers, histogram: word, by: [model, condition, reflections]}

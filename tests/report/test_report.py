@@ -206,8 +206,9 @@ def test_replicates_of_an_item_are_one_unit_and_a_rows_filter_selects_its_conver
     assert (maths["estimate"], maths["n"], maths["units"], maths["unit"]) == (1.5, 8, 2, "item")
     assert (art["units"], art["unit"]) == (4, "conversation")
     assert [len(list(study.transcripts(where=row["where"]))) for row in (art, maths)] == [4, 8]
-    for each in tables(study)["counts"]["rows"][0]["bins"]:
-        assert len(list(study.transcripts(where=each["where"]))) == each["count"] == 4
+    bins = tables(study)["counts"]["rows"][0]["bins"]
+    assert {each["value"]: each["count"] for each in bins} == {-3: 0, -2: 0, -1: 4, 0: 0, 1: 4, 2: 4, 3: 0}
+    assert all(len(list(study.transcripts(where=each["where"]))) == each["count"] for each in bins)
 
     names = [each["conversation"] for each in study.transcripts(where='item.topic == "maths" and rating > 0')]
     assert [each["conversation"] for each in study.transcripts(where="rating > 0", after=names[2])] == names[3:]

@@ -46,7 +46,8 @@ def test_every_kind_of_figure_is_drawn_and_its_numbers_lead_to_conversations(lab
     study = lab.run(grid(analyses=analyses, comparisons={"better": better}, models=["openai/gpt-5.4-mini"]))
     client = visit()
     text = settled(client, "/studies/study/results").text
-    assert text.count('"wide" src="data:image/svg+xml') == text.count('"phone" src="data:image/svg+xml') == 6
+    assert text.count('<img class="wide"') == text.count(">PDF</a>") == 6
+    assert client.get("/studies/study/files/scores+pairwise.pdf").content.startswith(b"%PDF")
     assert text.index('id="hypotheses"') < text.index('id="analyses"') < text.index('id="methods"')
     assert follow_every_link(study, text) > 30
     pairs = {tuple(row["group"].values())[1:]: row for row in study.report()["analyses"][-1]["pairwise"]["rows"]}

@@ -2,5 +2,6 @@
 
 from batchkit.report import grouping, layout, shapes, wording
 from batchkit.report.document import environment
+from batchkit.report.files import Files
 
-__all__ = ["environment", "grouping", "layout", "shapes", "wording"]
+__all__ = ["Files", "environment", "grouping", "layout", "shapes", "wording"]

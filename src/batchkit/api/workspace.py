@@ -361,7 +361,7 @@ class Study(StudyResults):
         return deleting.delete(self.store, self.id, approve)
 
     def document(self, *, revision: int | None = None) -> "Document":
-        """The report with its figures: `html()` is one self-contained page, and `files` has each SVG and CSV."""
-        from batchkit.report.document import document
+        """The report with its figures: `html()` is one self-contained page, and `files` has each SVG, PDF and CSV."""
+        from batchkit.report.document import Document
 
-        return document(self.report(revision=revision), self.status())
+        return Document(self.report(revision=revision), self.status())

@@ -57,7 +57,7 @@ def _report(made: shapes.Report, width: int) -> Iterator[RenderableType]:
 
 
 def _section(analysis: shapes.AnalysisReport, width: int) -> Iterator[RenderableType]:
-    yield _heading(analysis["title"] or analysis["name"])
+    yield _heading(analysis["title"] or analysis["label"] or analysis["name"])
     yield plain(analysis["of"], "dim")
     yield from _analysis(analysis, width) if analysis["rows"] else [plain("No conversation has this.")]
     yield from (plain(note, "yellow") for note in analysis["notes"])
@@ -143,7 +143,7 @@ def _curves(analysis: shapes.AnalysisReport, curves: layout.Crosstab) -> Iterato
         return layout.Column(role, heading, [layout.TableCell(text) for text in texts])
 
     points = [[cell for cell in cells if cell] or [layout.TableCell("-")] for _, cells in curves.lines]
-    rows = grouping.grouped(analysis["rows"], curves.corner).values()
+    rows = grouping.grouped(analysis["rows"], grouping.without(analysis["by"], "turn")).values()
     columns = [
         column(layout.Role.GROUP, name, (labels[index] for labels, _ in curves.lines))
         for index, name in enumerate(curves.corner)
@@ -156,7 +156,7 @@ def _curves(analysis: shapes.AnalysisReport, curves: layout.Crosstab) -> Iterato
         column(layout.Role.MISSING, "missing", (f"{grouping.absent(own):,}" for own in rows)),
     ]
     yield _drawn(columns)
-    span = f"{wording.number(low, analysis['share'])} to {wording.number(high, analysis['share'])}"
+    span = wording.span(low, high, analysis["share"], bool(analysis["difference"]))
     yield plain(f"Bars run from {span}. --json has each turn's interval and its reasons for missing values.", "dim")
 
 
@@ -165,9 +165,8 @@ def _quality(quality: shapes.Quality) -> Iterator[RenderableType]:
     troubled = [row for row in rows if wording.troubles([row])]
     conversations = counted(sum(row["conversations"] for row in rows), "conversation")
     turns = counted(sum(row["turns"] for row in rows), "turn")
-    yield plain(
-        f"{conversations}, {turns}. {len(rows) - len(troubled):,} of {len(rows):,} cells have every reply whole."
-    )
+    whole = f"{len(rows) - len(troubled):,} of {counted(len(rows), 'group')} by {wording.grouped_by(quality)}"
+    yield plain(f"{conversations}, {turns}. Every reply is whole in {whole}.")
     for stop in quality["stops"]:
         yield plain(f"{counted(stop['conversations'], 'conversation')} stopped: {stop['cause']}")
     if troubled:

@@ -22,7 +22,9 @@ def report(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE.html", help="Write one self-contained page.")
     ] = None,
-    figures: Annotated[Path | None, typer.Option(metavar="DIR", help="Save each figure as SVG, with its CSV.")] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Save each figure as SVG and PDF, with its CSV.")
+    ] = None,
     revision: Revision = None,
     trust: TrustMeasures = False,
 ) -> None:
@@ -67,6 +69,8 @@ def _save(document: "Document", output: Path | None, folder: Path | None) -> Non
     saved = [str(output)] if output else []
     if folder:
         saved.append(f"{len(document.files)} files in {folder}")
+    for warning in document.files.warnings() if folder else ():
+        terminal.say(warning)
     terminal.say(f"Wrote {' and '.join(saved)}.")
 
 

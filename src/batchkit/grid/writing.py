@@ -55,7 +55,7 @@ def files(design: Design, name: str, transcripts: bytes = b"") -> dict[str, byte
         written[path] = content
         grid["factors"][factor] = path if options.get("id") is None else {"file": path, "id": options["id"]}
     _add_code(design, grid, written)
-    written[GRID_FILE] = _yaml(grid)
+    written[GRID_FILE] = as_yaml(grid)
     _check(written, grid, design)
     return written
 
@@ -119,7 +119,8 @@ class _Representer(SafeRepresenter):
 _Representer.add_representer(str, _Representer.text)
 
 
-def _yaml(grid: Json) -> bytes:
+def as_yaml(grid: Json) -> bytes:
+    """A grid as a person would write it, with each prompt on its own lines."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Representer = _Representer
     yaml.default_flow_style = False

@@ -7,11 +7,11 @@ from batchkit.measures.columns import Values
 from batchkit.measures.pairs import Pairing
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.scorer import Scorer
-from batchkit.report import missingness, verdicts
+from batchkit.report import captions, missingness, verdicts
 from batchkit.report.compared import ComparisonTable
 from batchkit.report.measured import MeasureTable
 from batchkit.report.quality import QualityTable, designed_factors
-from batchkit.report.shapes import Table
+from batchkit.report.shapes import CaptionedTable
 from batchkit.report.tone import ToneTable
 from batchkit.report.unread import Unread
 from batchkit.stats.balance import listed
@@ -79,8 +79,8 @@ class Analyses:
                 for index, table in enumerate(compared):
                     table.add([(pair, pair.a.noted[index], pair.b.noted[index]) for pair in pairs])
 
-    def result(self, filled: AnyTable) -> Table:
-        """A table's rows, with notes on the measures that it reads."""
+    def result(self, filled: AnyTable) -> CaptionedTable:
+        """A table's rows, with its caption, and notes on the measures that it reads."""
         table = filled.table()
         missingness.flag(table)
         needed = self.revision.needs(filled.names)
@@ -91,7 +91,8 @@ class Analyses:
                 f"This needs a person's ratings of {', '.join(rated)}. Give them on the Rate page of `batchkit ui`, "
                 "or with `batchkit sample` and `batchkit ratings`."
             )
-        return table
+        about = (filled.spec, table, self.revision.design)
+        return {**table, "caption": captions.caption(*about), "names": captions.namings(*about)}
 
     def test(self, spec: Hypothesis, filled: AnyTable) -> verdicts.Tested:
         """A hypothesis's verdict."""

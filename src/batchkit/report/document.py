@@ -1,13 +1,13 @@
-"""The report as one HTML file, with each figure as SVG and CSV. The dashboard shares its templates and styles."""
+"""The report as one HTML file. The dashboard shares its templates and styles."""
 
 import base64
-import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -15,13 +15,18 @@ from markupsafe import Markup, escape
 from batchkit import units
 from batchkit.domain.status import Status, activity_words
 from batchkit.expr import writing
-from batchkit.report import export, grouping, passages, typesetting, wording
+from batchkit.grid.writing import as_yaml
+from batchkit.report import grouping, passages, typesetting, wording
+from batchkit.report.files import Files, analyses_of, font_warning, sheets_of, stem
 from batchkit.report.layout import Layout, lay_out, lay_out_quality
 from batchkit.report.selection import Number, Part, Section
 from batchkit.report.shapes import AnalysisReport, Report
-from batchkit.report.tables import ExportedTable
+
+if TYPE_CHECKING:
+    from batchkit.report.drawing.sheet import Sheet
 
 _ROWS = 2_000  # A browser slows down on longer tables. The CSV has every row.
+_PIXELS = 120  # To an inch of a figure, on a screen with room for it.
 
 
 @cache
@@ -39,6 +44,7 @@ def environment(*packages: str) -> Environment:
     made.globals |= {"wording": wording, "grouping": grouping, "writing": writing, "units": units}
     made.globals |= {"Number": Number, "Part": Part, "Section": Section}
     made.filters |= {"count": "{:,}".format, "usd": units.usd, "label": wording.label, "moment": _moment}
+    made.filters["yaml"] = lambda grid: as_yaml(grid).decode()
     made.filters["with_code"] = _with_code
     made.globals |= {"passages": passages, "activity_words": activity_words}
     made.filters |= {"as_written": typesetting.as_written, "as_markdown": typesetting.as_markdown}
@@ -58,22 +64,38 @@ def _moment(when: str | float) -> str:
     return f"{parsed:%Y-%m-%d %H:%M} UTC"
 
 
+class Image(NamedTuple):
+    """One sheet of a figure. As an image it can run no script, and its ids and styles cannot meet the page's."""
+
+    name: str
+    address: str
+    pixels: int
+
+
 class ReportSection(AnalysisReport):
-    """An analysis on the page, with its first rows and its figure in two widths."""
+    """An analysis on the page, with its first rows and its figure, which `narrow` reshapes for a phone if need be."""
 
     layout: Layout
-    image: str | None
-    narrow: str | None
+    images: list[Image]
+    narrow: list[Image]
+    font_warning: str
 
 
 @dataclass
 class Document:
-    """`files` has NAME.csv for each analysis, and NAME.svg for each that can be drawn."""
+    """Nothing is drawn until a page or a file needs it."""
 
     report: Report
     status: Status
-    sections: list[ReportSection]
-    files: dict[str, bytes]
+
+    @cached_property
+    def files(self) -> Files:
+        """NAME.csv for each analysis, and NAME.svg and NAME.pdf for each that can be drawn."""
+        return Files(self.report)
+
+    @cached_property
+    def sections(self) -> list[ReportSection]:
+        return [_section(self.report, analysis) for analysis in analyses_of(self.report)]
 
     def html(self) -> str:
         return self.render("report.html")
@@ -84,46 +106,27 @@ class Document:
         """`transcripts` gives the address of the observations behind a number, and `download` the files'."""
         links = {"transcripts": transcripts, "download": download}
         quality = lay_out_quality(self.report["quality"], self.report["quality"]["rows"][:_ROWS])
-        return environment().get_template(template).render(**vars(self), **links, most_rows=_ROWS, quality=quality)
+        shown = {"report": self.report, "status": self.status, "sections": self.sections, "quality": quality}
+        return environment().get_template(template).render(**shown, **links, most_rows=_ROWS)
 
 
-def document(report: Report, status: Status) -> Document:
-    from batchkit.report import canvas, figures  # They load matplotlib, which takes a second.
-
-    sections: list[ReportSection] = []
-    files, simulated = {}, report["simulated"]
-    unfinished = [] if report["complete"] else ["From a pilot." if report["pilot"] else "From an unfinished study."]
-    for analysis in _analyses(report):
-        name, sink = analysis["name"], io.BytesIO()
-        export.write_csv(_table(analysis, simulated), sink)
-        files[f"{name}.csv"] = sink.getvalue()
-        if svg := figures.draw(analysis, simulated=simulated, notes=unfinished):
-            files[f"{name}.svg"] = svg
-        narrow = figures.draw(analysis, simulated=simulated, notes=unfinished, width=canvas.NARROW) if svg else None
-        sections.append(
-            {**analysis, "layout": lay_out(analysis, _ROWS), "image": _image(svg), "narrow": _image(narrow)}
-        )
-    return Document(report, status, sections, files)
+def _section(report: Report, analysis: AnalysisReport) -> ReportSection:
+    wide = sheets_of(report, analysis)
+    narrow = sheets_of(report, analysis, narrow=True) if wide and not wide[0].frame.is_narrow else []
+    return {
+        **analysis,
+        "layout": lay_out(analysis, _ROWS),
+        "images": _images(analysis, wide),
+        "narrow": _images(analysis, narrow),
+        "font_warning": font_warning(analysis, wide),
+    }
 
 
-def _image(svg: bytes | None) -> str | None:
-    """As an image, a figure can run no script, and its ids and styles cannot meet those of the page."""
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode() if svg else None
-
-
-def _analyses(report: Report) -> Iterator[AnalysisReport]:
-    for analysis in report["analyses"]:
-        yield analysis
-        if pairwise := analysis.get("pairwise"):
-            title = f"{wording.title(analysis)}, pair by pair"
-            yield {**analysis, **pairwise, "name": f"{analysis['name']}+pairwise", "title": title}
-
-
-def _table(analysis: AnalysisReport, simulated: bool) -> ExportedTable:
-    """A line for each mark of the figure. A factor that shares a name with a column is called `by.NAME`."""
-    marks = lay_out(analysis).marks
-    own = list(dict.fromkeys(name for mark in marks for name in mark.values))
-    about = {"simulated": simulated, "notes": " ".join(analysis["notes"])}
-    by = [f"by.{name}" if name in (*own, *about) else name for name in analysis["by"]]
-    rows = ((*mark.group, *map(mark.values.get, own), *about.values()) for mark in marks)
-    return ExportedTable(dict.fromkeys([*by, *own, *about], object), rows)
+def _images(analysis: AnalysisReport, sheets: list["Sheet"]) -> list[Image]:
+    """The page has an analysis's notes as text, so its images leave them out."""
+    images = []
+    for index, sheet in enumerate(sheets):
+        (svg,) = sheet.render(["svg"], with_notes=False)
+        address = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+        images.append(Image(stem(analysis, index), address, round(sheet.frame.width * _PIXELS)))
+    return images

@@ -1,5 +1,6 @@
 """From a group's observations to the figures of its row."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from batchkit.expr import writing
 from batchkit.report.observations import GroupSample
+from batchkit.report.scales import DISTINCT, with_unseen
 from batchkit.report.shapes import Bin, Counts, Figures, Value
 from batchkit.stats import intervals
 from batchkit.stats.evidence import Average, Observed, Separation
@@ -17,7 +19,6 @@ from batchkit.stats.scales import SHARE, Scale
 
 _RESAMPLES = 400
 _RESAMPLED_ROWS = 2_000_000  # In all. Fewer resamples are drawn of a large sample, but never under 100.
-_DISTINCT = 15
 _BINS = 10
 
 
@@ -100,14 +101,16 @@ def counted(sample: GroupSample) -> Figures:
 class Bins:
     """The bins that all rows of a histogram share: one for each value, or ranges where numbers are many."""
 
-    def __init__(self, source: str, samples: Sequence[GroupSample]) -> None:
+    def __init__(self, source: str, samples: Sequence[GroupSample], scale: Scale, listed: Sequence[str]) -> None:
+        """`scale` and `listed` tell which numbers and which labels there could have been."""
         seen: Counter[Any] = Counter()
         for sample in samples:
             seen.update(sample.values.tolist())
         numbers = [value for value in seen if not isinstance(value, str)]
         self.edges: list[float] = []
-        if len(seen) > _DISTINCT and len(numbers) == len(seen):
-            self.edges = np.histogram_bin_edges(numbers, _BINS).tolist()
+        if len(seen) > DISTINCT and len(numbers) == len(seen):
+            ends = (scale.low, scale.high) if math.isfinite(scale.high - scale.low) else None
+            self.edges = np.histogram_bin_edges(numbers, _BINS, ends).tolist()
             spans = list(zip(self.edges, self.edges[1:], strict=False))
             self.labels: list[Value] = [f"{low:.3g} to {high:.3g}" for low, high in spans]
             self.conditions = [
@@ -115,11 +118,13 @@ class Bins:
                 for low, high in spans
             ]
             return
-        common = [value for value, _ in seen.most_common(_DISTINCT)]
+        common = [value for value, _ in seen.most_common(DISTINCT)]
         self.labels = sorted(common, key=lambda value: (isinstance(value, str), value))
+        if 0 < len(seen) <= DISTINCT:
+            self.labels = with_unseen(self.labels, scale, listed)
         self.conditions = [writing.equals(source, value) for value in self.labels]
         self._index = {value: index for index, value in enumerate(self.labels)}
-        if len(seen) > _DISTINCT:
+        if len(seen) > DISTINCT:
             self.conditions.append(f"({source}) not in {writing.literal(self.labels)}")
             self.labels.append("(other)")
 
@@ -130,7 +135,7 @@ class Bins:
     def _places(self, values: NDArray[np.object_]) -> NDArray[np.intp]:
         if self.edges:
             return np.digitize(values.astype(float), self.edges[1:-1])
-        return np.array([self._index.get(value, _DISTINCT) for value in values.tolist()], dtype=np.intp)
+        return np.array([self._index.get(value, DISTINCT) for value in values.tolist()], dtype=np.intp)
 
     def of(self, sample: GroupSample, where: str) -> list[Bin]:
         """The count and share of each bin in one row, whose conversations `where` selects."""
@@ -148,4 +153,6 @@ class Bins:
                     "where": writing.all_of([where, condition]),
                 }
             )
+            if self.edges:
+                bins[-1]["span"] = self.edges[index : index + 2]
         return bins

@@ -1,8 +1,9 @@
 """The report's tables as columns of cells: the one model that the terminal, the page and the CSV each draw."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from itertools import repeat
 from typing import Literal
 
 from batchkit.report import grouping, wording
@@ -60,6 +61,12 @@ class Crosstab:
     lines: list[tuple[list[str], list[TableCell | None]]]
     sampled: bool = False
 
+    def split(self, most: int) -> Iterator["Crosstab"]:
+        """The same cells in tables of at most so many columns, each with the lines' labels."""
+        for start in range(0, len(self.headings), most):
+            lines = [(labels, cells[start : start + most]) for labels, cells in self.lines]
+            yield replace(self, headings=self.headings[start : start + most], lines=lines)
+
 
 @dataclass(frozen=True)
 class Mark:
@@ -91,14 +98,14 @@ def lay_out(table: AnalysisReport, most_rows: int | None = None) -> Layout:
     if not rows:
         return Layout([])
     figures = _bins(table, rows) if table["figure"] == "histogram" else _estimates(table, rows)
-    columns = [*_groups(table["by"], rows), *figures, *_sizes(table, rows)]
+    columns = [*_groups(table, rows), *figures, *_sizes(table, rows)]
     crosstabs = _CROSSTABS[table["figure"]](table, rows) if table["figure"] in _CROSSTABS else []
     return Layout(columns, list(crosstabs), [mark for row in rows for mark in _marks(row)])
 
 
 def lay_out_quality(quality: Quality, rows: Sequence[QualityRow]) -> Layout:
     """Some rows of the table of data quality, with a column for each trouble that the study has had."""
-    columns = _groups(quality["by"], rows)
+    columns = list(_groups(quality, rows))
     for name in ("conversations", "turns", *wording.troubles(quality["rows"])):
         cells = []
         for row in rows:
@@ -108,8 +115,10 @@ def lay_out_quality(quality: Quality, rows: Sequence[QualityRow]) -> Layout:
     return Layout(columns)
 
 
-def _groups(by: Sequence[str], rows: Sequence[TableRow | QualityRow]) -> list[Column]:
-    return [Column(Role.GROUP, name, [TableCell(wording.label(row["group"][name])) for row in rows]) for name in by]
+def _groups(table: AnalysisReport | Quality, rows: Sequence[TableRow | QualityRow]) -> Iterator[Column]:
+    for name in table["by"]:
+        cells = [TableCell(wording.level(table, name, row["group"][name])) for row in rows]
+        yield Column(Role.GROUP, wording.heading(table, name), cells)
 
 
 def _behind(table: AnalysisReport, row: TableRow, count: int, part: Part = Part.VALUES, *of: Value) -> Number | None:
@@ -120,8 +129,8 @@ def _behind(table: AnalysisReport, row: TableRow, count: int, part: Part = Part.
 def _estimates(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
     share = table["share"]
 
-    def number(row: TableRow, value: float | None, as_share: bool = share) -> TableCell:
-        return TableCell(wording.number(value, as_share), value, _behind(table, row, row["n"]))
+    def number(row: TableRow, value: float | None, as_share: bool = share, difference: bool = False) -> TableCell:
+        return TableCell(wording.number(value, as_share, difference), value, _behind(table, row, row["n"]))
 
     def side(row: TableRow, own: DifferenceSide) -> TableCell:
         behind, hint = _behind(table, row, own["n"], Part.SIDE, own["level"]), wording.result(own, row["unit"], share)
@@ -132,14 +141,16 @@ def _estimates(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Colu
         return TableCell(f"{count:,}", count, _behind(table, row, count, Part.DIFFERING))
 
     for index, first in enumerate(rows[0].get("sides", [])):
-        yield Column(Role.SIDE, first["level"], [side(row, row["sides"][index]) for row in rows])
+        (factor,) = table["difference"] or {}
+        level = wording.level(table, factor, first["level"])
+        yield Column(Role.SIDE, level, [side(row, row["sides"][index]) for row in rows])
     heading = "difference" if table["difference"] else "estimate"
-    yield Column(Role.ESTIMATE, heading, [number(row, row["estimate"]) for row in rows])
+    yield Column(Role.ESTIMATE, heading, [number(row, row["estimate"], difference="sides" in row) for row in rows])
     yield Column(Role.FIGURE, "95% interval", [TableCell(wording.interval(row, share)) for row in rows])
     for name in _EXTRAS:
         if any(row.get(name) is not None for row in rows):
             as_share = share or name != "range"
-            yield Column(Role.FIGURE, name, [number(row, row.get(name), as_share) for row in rows])
+            yield Column(Role.FIGURE, name, [number(row, row.get(name), as_share, name == "range") for row in rows])
     if "differing" in rows[0]:
         yield Column(Role.FIGURE, "differing", [differing(row) for row in rows])
 
@@ -153,7 +164,8 @@ def _bins(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
         return TableCell(f"{own['count']:,}", own["count"], behind, hint)
 
     for index, first in enumerate(rows[0]["bins"]):
-        yield Column(Role.BIN, wording.label(first["value"]), [count(row, row["bins"][index]) for row in rows])
+        heading = wording.named(table["caption"]["values"], first["value"])
+        yield Column(Role.BIN, heading, [count(row, row["bins"][index]) for row in rows])
 
 
 def _sizes(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Column]:
@@ -179,13 +191,15 @@ def _point(table: AnalysisReport, row: TableRow | None) -> TableCell | None:
     """A row as one cell."""
     if row is None:
         return None
-    text, hint = wording.number(row["estimate"], table["share"]), wording.result(row, row["unit"], table["share"])
+    text = wording.number(row["estimate"], table["share"], "sides" in row)
+    hint = wording.result(row, row["unit"], table["share"])
     missing = _missing(table, row, f"{grouping.absent([row]):,}") if row["missing"] else None
     return TableCell(text, row["estimate"], _behind(table, row, row["n"]), hint, f"n {row['n']:,}", missing=missing)
 
 
-def _labels(values: Sequence[Value]) -> list[str]:
-    return [wording.label(value) for value in values]
+def _labels(table: AnalysisReport, names: Iterable[str], values: Iterable[Value]) -> list[str]:
+    """Each value as a level of its name."""
+    return [wording.level(table, name, value) for name, value in zip(names, values, strict=False)]
 
 
 def _curves(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
@@ -194,8 +208,9 @@ def _curves(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crossta
     lines = []
     for key, own in grouping.grouped(rows, by).items():
         placed = {row["group"]["turn"]: row for row in own}
-        lines.append((_labels(key), [_point(table, placed.get(turn)) for turn in turns]))
-    yield Crosstab("", by, [f"turn {turn}" if turn == turns[0] else str(turn) for turn in turns], lines)
+        lines.append((_labels(table, by, key), [_point(table, placed.get(turn)) for turn in turns]))
+    corner = [wording.heading(table, name) for name in by]
+    yield Crosstab("", corner, [f"turn {turn}" if turn == turns[0] else str(turn) for turn in turns], lines)
 
 
 def _confusions(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
@@ -206,10 +221,11 @@ def _confusions(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Cro
             cells: list[TableCell | None] = []
             for other, count in zip(labels, counts, strict=True):
                 cells.append(TableCell(f"{count:,}", count, _behind(table, row, count, Part.TILE, label, other)))
-            lines.append((_labels([label]), cells))
+            lines.append((_labels(table, [down], [label]), cells))
         if labels:
-            group = "".join(f"{level}. " for level in _labels(list(row["group"].values())))
-            yield Crosstab(f"{group}Down: {down}. Across: {across}.", [""], _labels(labels), lines)
+            group = "".join(f"{level}. " for level in _labels(table, row["group"], row["group"].values()))
+            caption = f"{group}Down: {wording.heading(table, down)}. Across: {wording.heading(table, across)}."
+            yield Crosstab(caption, [""], _labels(table, repeat(across), labels), lines)
 
 
 def _pairs(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab]:
@@ -217,10 +233,12 @@ def _pairs(table: AnalysisReport, rows: Sequence[TableRow]) -> Iterator[Crosstab
     for key, own in grouping.grouped(rows, by).items():
         order, square = grouping.square(own, name)
         lines = [
-            (_labels([level]), [_point(table, row) for row in line]) for level, line in zip(order, square, strict=True)
+            (_labels(table, [name], [level]), [_point(table, row) for row in line])
+            for level, line in zip(order, square, strict=True)
         ]
         sampled = any(row["sampled"] for row in own)
-        yield Crosstab(" · ".join(_labels(key)), ["row against column"], _labels(order), lines, sampled)
+        caption = " · ".join(_labels(table, by, key))
+        yield Crosstab(caption, ["row against column"], _labels(table, repeat(name), order), lines, sampled)
 
 
 _CROSSTABS: dict[str, Callable[[AnalysisReport, Sequence[TableRow]], Iterator[Crosstab]]] = {

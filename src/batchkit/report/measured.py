@@ -23,7 +23,7 @@ from batchkit.measures.revision import Revision
 from batchkit.measures.series import Series, origin
 from batchkit.report import estimates
 from batchkit.report.observations import Group, GroupSample, Observations, as_key, plain
-from batchkit.report.scales import scale_of
+from batchkit.report.scales import labels_of, scale_of
 from batchkit.report.shapes import DifferenceSide, Figures, Table, TableRow, row_of
 from batchkit.stats import intervals
 from batchkit.stats.agreement import confusion, krippendorff_alpha, level_of
@@ -132,7 +132,7 @@ class MeasureTable:
         pooled = self.observations.pool()
         samples = [sample for group in pooled.groups for sample in group.samples]
         kind = _suited_kind(samples) if self.choose_kind else self.kind
-        bins = estimates.Bins(self.expressions[0].source, samples) if kind == "histogram" else None
+        bins = self.bins(samples) if kind == "histogram" else None
         by = self.columns
         table: Table = {
             "kind": kind,
@@ -157,6 +157,11 @@ class MeasureTable:
                 'or false. To count a label, compare it, as in `word == "good"`.'
             )
         return table
+
+    def bins(self, samples: Sequence[GroupSample]) -> estimates.Bins:
+        """The bins of a histogram whose rows have these samples."""
+        shown = self.expressions[0]
+        return estimates.Bins(shown.source, samples, self._scale, labels_of(shown.term, self.revision.grid))
 
     def _row(self, kind: str, by: list[str], group: Group, pooled: list[str], bins: estimates.Bins | None) -> TableRow:
         observations, sample = self.observations, group.samples[0]

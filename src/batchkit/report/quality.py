@@ -9,7 +9,9 @@ from batchkit.expr import writing
 from batchkit.measures.columns import looked_up
 from batchkit.measures.conversations import IS_ANSWERED, Conversations
 from batchkit.measures.revision import Revision, level_column
+from batchkit.report.captions import naming
 from batchkit.report.copies import Copies
+from batchkit.report.labels import Labels
 from batchkit.report.shapes import Quality, QualityRow, StoppedConversations
 from batchkit.report.wording import FINISHES
 from batchkit.store import causes
@@ -69,4 +71,5 @@ class QualityTable:
         models: list[object] = list(self.revision.design.level_names("model"))
         rows.sort(key=lambda row: models.index(row["group"]["model"]))
         stops = [StoppedConversations(cause=cause, conversations=count) for cause, count in self._stops.most_common()]
-        return {"by": self.by, "rows": rows, "stops": stops, "unread": unread}
+        names = {name: naming(Labels(self.revision.grid), name) for name in self.by}
+        return {"by": self.by, "names": names, "rows": rows, "stops": stops, "unread": unread}

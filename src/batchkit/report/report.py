@@ -8,7 +8,7 @@ from batchkit.grid.schema.grid import Grid
 from batchkit.measures.revision import Revision
 from batchkit.measures.scorer import scoring
 from batchkit.providers.names import substituted
-from batchkit.report import hypotheses
+from batchkit.report import captions, hypotheses
 from batchkit.report.analyses import Analyses
 from batchkit.report.hypotheses import dated
 from batchkit.report.shapes import AnalysisReport, Provenance, Quality, Report, ServedModel
@@ -27,8 +27,7 @@ def report(store: Store, study_id: int, number: int | None) -> Report:
         work.fill([*asked.values(), *tested.values()])
         verdicts = {name: work.test(grid.hypotheses[name], table) for name, table in tested.items()}
         analyses: list[AnalysisReport] = [
-            {"name": name, "title": grid.analyses[name].title if grid.analyses else "", **work.result(table)}
-            for name, table in asked.items()
+            captions.headed(name, work.result(table), grid) for name, table in asked.items()
         ]
         quality, origins = work.quality.table(work.unread.counts()), _provenance(revision)
         waiting = any(row["running"] for row in quality["rows"]) or any(

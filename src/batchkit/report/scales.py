@@ -1,9 +1,10 @@
-"""The scale of an expression, as far as the grid's measures tell it."""
+"""The scale of an expression, or its labels, as far as the grid's measures tell it."""
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import Any
 
 from batchkit.expr.expressions import expression
 from batchkit.expr.missing import NOT_TAKEN
@@ -24,6 +25,8 @@ from batchkit.grid.design import options_of
 from batchkit.grid.schema.grid import Grid
 from batchkit.grid.schema.measures import Bounds, Measure
 from batchkit.stats.scales import SHARE, UNBOUNDED, Scale
+
+DISTINCT = 15  # The most values that each get a bin of their own.
 
 
 def scale_of(term: Term, grid: Grid) -> Scale:
@@ -48,6 +51,37 @@ def scale_of(term: Term, grid: Grid) -> Scale:
             has_else = term.operands[2] != Constant(NOT_TAKEN)
             return _spanning([*parts[1], *parts[2]]) if has_else else parts[1]
     return UNBOUNDED
+
+
+def labels_of(term: Term, grid: Grid) -> list[str]:
+    """The labels that a term can give, in the grid's order, as far as it lists them."""
+    match term:
+        case Constant(value=str()):
+            return [term.value]
+        case Conditional():
+            return list(dict.fromkeys(label for part in term.operands[1:] for label in labels_of(part, grid)))
+        case Read() if measure := grid.measures.get(term.name):
+            if source := measure.value or measure.last:
+                return labels_of(expression(source).term, grid)
+            criterion, _ = split_criterion(measure, term.attribute)
+            answer = measure.judge.answer_to(criterion) if measure.judge else measure.choice
+            return [label for label in answer if "{" not in label] if isinstance(answer, list) else []
+        case Read():
+            return options_of(grid).get(term.name, [])
+    return []
+
+
+def with_unseen(seen: list[Any], scale: Scale, listed: Sequence[str] = ()) -> list[Any]:
+    """The values that were seen, in order with those that were not, if all together are few."""
+    if all(isinstance(value, bool) for value in seen):
+        return [False, True]
+    if set(seen) <= set(listed):
+        return list(listed) if len(listed) <= DISTINCT else seen
+    if all(not isinstance(value, str) and float(value).is_integer() for value in seen):
+        for low, high in ((scale.low, scale.high), (scale.low, seen[-1]), (seen[0], seen[-1])):
+            if high - low < DISTINCT:
+                return sorted({*seen, *range(math.ceil(low), math.floor(high) + 1)})
+    return seen
 
 
 def _worked_out(symbol: str, left: Scale, right: Scale) -> Scale:

@@ -37,6 +37,7 @@ class DifferenceSide(Figures):
 
 class Bin(TypedDict):
     value: Value
+    span: NotRequired[list[float]]  # The ends of a bin that is a range of numbers.
     count: int
     share: float | None
     low: float | None
@@ -95,9 +96,33 @@ class Table(TypedDict):
     notes: list[str]
 
 
-class AnalysisReport(Table):
+class Naming(TypedDict):
+    """The words for a factor or a measure. `label` is the grid's own, and `title` is never empty."""
+
+    label: str
+    title: str
+    values: dict[str, str]
+
+
+class Caption(TypedDict):
+    """What a table estimates, in words. `values` has words for the quantity's values, such as the ends of `scale`."""
+
+    quantity: str
+    unit: str
+    description: str
+    scale: list[float | None]
+    values: dict[str, str]
+
+
+class CaptionedTable(Table):
+    caption: Caption
+    names: dict[str, Naming]  # For each of `by`, of `axes`, and the factor of a difference.
+
+
+class AnalysisReport(CaptionedTable):
     name: str
     title: str
+    label: str
 
 
 class ShownVerdict(Estimated):
@@ -110,6 +135,7 @@ class ShownVerdict(Estimated):
     replicates_needed: int | None
     survives_correction: bool | None
     claim: str
+    claim_in_words: str
     bounds: dict[str, float]
     share: bool
     left_out: list[str]
@@ -160,6 +186,7 @@ class StoppedConversations(TypedDict):
 
 class Quality(TypedDict):
     by: list[str]
+    names: dict[str, Naming]
     rows: list[QualityRow]
     stops: list[StoppedConversations]  # The stopped conversations, commonest cause first.
     unread: dict[str, int]  # By measure, how many replies it left unread.

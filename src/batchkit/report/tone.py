@@ -3,6 +3,7 @@
 from collections import Counter
 
 from batchkit.expr import writing
+from batchkit.grid.schema.analyses import Analysis
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.scorer import Scorer
 from batchkit.report import estimates
@@ -16,6 +17,7 @@ class ToneTable:
 
     def __init__(self, scorer: Scorer, name: str) -> None:
         self.scorer, self.name, self.names = scorer, name, {name}
+        self.spec = Analysis(tone=name)
 
     def add(self, readings: ConversationReadings) -> None:
         """The classifier makes a pass of its own."""

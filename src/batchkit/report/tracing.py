@@ -18,7 +18,6 @@ from batchkit.measures.columns import by_distinct, looked_up
 from batchkit.measures.pairs import Pairing
 from batchkit.measures.replies import UNRATED
 from batchkit.measures.revision import level_column
-from batchkit.report import estimates
 from batchkit.report.analyses import Analyses, AnyTable
 from batchkit.report.compared import ComparisonTable
 from batchkit.report.kept import KeptReadings
@@ -144,7 +143,7 @@ class Trace:
             return self._with_value(rows, lambda value: isinstance(value, tuple) and value[0] != value[1])
         if part is Part.BIN:
             samples = [sample for group in table.observations.pool().groups for sample in group.samples]
-            bins = estimates.Bins(table.expressions[0].source, samples)
+            bins = table.bins(samples)
             return self._with_value(rows, lambda value: (bins.label_of(plain(value)),) == of)
         return rows
 

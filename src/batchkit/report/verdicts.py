@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from batchkit.grid.schema.analyses import Hypothesis
 from batchkit.measures.revision import Revision
 from batchkit.report import wording
-from batchkit.report.shapes import Estimated, ShownVerdict, Table
+from batchkit.report.shapes import CaptionedTable, Estimated, ShownVerdict
 from batchkit.stats import decisions
 from batchkit.stats.decisions import Obstacle
 from batchkit.stats.evidence import Evidence
@@ -33,7 +33,7 @@ class Tested(NamedTuple):
     evidence: Evidence | None
 
 
-def tested(spec: Hypothesis, table: Table, evidence: Evidence | None, revision: Revision) -> Tested:
+def tested(spec: Hypothesis, table: CaptionedTable, evidence: Evidence | None, revision: Revision) -> Tested:
     """Decide a hypothesis from its table, which has one row at most."""
     row = _NO_ROW
     if table["rows"]:
@@ -42,13 +42,14 @@ def tested(spec: Hypothesis, table: Table, evidence: Evidence | None, revision: 
     undecided = "pending" if is_pending else "no_data"
     wanted = " and ".join(f"{name.replace('_', ' ')} {bound:g}" for name, bound in spec.bounds.items())
     fields = {
-        "title": spec.title,
+        "title": spec.title or spec.label,
         "verdict": undecided,
         "by_estimate": undecided,
         "reason": None,
         "replicates_needed": None,
         "survives_correction": None,
         "claim": f"{table['of']}: {wanted}",
+        "claim_in_words": wording.claim(table, spec.bounds),
         "bounds": spec.bounds,
         **row,
         "share": table["share"],
@@ -84,7 +85,7 @@ def _why(obstacle: Obstacle, verdict: ShownVerdict, evidence: Evidence) -> str:
         low, high = evidence.reach()
         if math.isinf(high - low):
             return f"The {missing} could carry the estimate across the bound, since the scale lacks an end."
-        ends = " to ".join(wording.number(end, verdict["share"]) for end in (low, high))
+        ends = wording.span(low, high, verdict["share"], "sides" in verdict)
         return f"The {missing} could put the estimate anywhere from {ends}."
     if obstacle is Obstacle.INTERVAL_IF_MISSING:
         return f"With the {missing} at the worst, the interval would reach across the bound."

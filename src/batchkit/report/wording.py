@@ -1,18 +1,20 @@
 """A report's values as people read them, in the terminal, on a page and in a figure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import cast
 
 from batchkit.report.shapes import (
     AnalysisReport,
     Bin,
+    CaptionedTable,
     Change,
     DifferenceSide,
     Estimated,
     Figures,
     HypothesisReport,
+    Quality,
     QualityRow,
     Report,
     ShownReading,
@@ -26,10 +28,6 @@ TROUBLES = ("stopped", "failed", "running", "truncated", "refused", "blocked", "
 # What would be unseen, would reorder the text around it, or is not allowed in XML.
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
-_WORD = r'"[\w./-]+"'
-# A comparison with plain levels. Any other quotation is matched too, so that what it holds is left alone.
-_LEVELS = re.compile(rf' (==|!=|not in|in) ({_WORD}|\[{_WORD}(?:, {_WORD})*\])|"(?:\\.|[^"\\])*"|\'[^\']*\'')
-_VERBS = {"==": "is", "!=": "is not", "in": "is one of", "not in": "is none of"}
 _METHODS = {
     "t": "Student's t",
     "welch": "Welch's t",
@@ -45,14 +43,21 @@ def visible(text: str) -> str:
     return _UNSEEN.sub(lambda found: f"[U+{ord(found[0]):04X}]", text.replace("\r\n", "\n"))
 
 
-def number(value: float | None, share: bool = False) -> str:
+def number(value: float | None, share: bool = False, difference: bool = False) -> str:
+    """A difference of shares is in percentage points."""
     if value is None:
         return "-"
+    if share and difference:
+        return f"{value * 100:z.1f} points"
     return f"{value:.1%}" if share else f"{value:.2g}" if 0 < abs(value) < 0.01 else f"{value:,.2f}"
 
 
 def interval(row: Figures | Bin, share: bool) -> str:
-    return "-" if row["low"] is None else f"{number(row['low'], share)} to {number(row['high'], share)}"
+    return "-" if row["low"] is None else span(row["low"], row["high"], share, "sides" in row)
+
+
+def span(low: float | None, high: float | None, share: bool, difference: bool) -> str:
+    return f"{number(low, share, difference).removesuffix(' points')} to {number(high, share, difference)}"
 
 
 def missing(row: Figures) -> str:
@@ -73,21 +78,62 @@ def label(value: object) -> str:
     return "-" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def plain(value: object) -> str:
+    """A value as a grid would spell it: a whole number has no decimals."""
+    return label(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def spelled(name: str) -> str:
+    """A name such as `first_turn` as words."""
+    words = name.replace("_", " ").replace("-", " ").replace(".", ": ")
+    return words[:1].upper() + words[1:]
+
+
 def title(named: AnalysisReport | HypothesisReport) -> str:
-    """Of an analysis or a hypothesis. Without one, its name is spelled as words."""
-    name = named["name"].replace("_", " ")
-    return str(named["title"] or name[:1].upper() + name[1:])
+    """Of an analysis or a hypothesis. Without a title or a label, its name is spelled as words."""
+    return str(named["title"] or named.get("label") or spelled(named["name"]))
 
 
-def in_words(described: str) -> str:
-    """`tone == "warm"` reads as `tone is warm`. The rest of an expression stays as it was written."""
+def named(words: Mapping[str, str], value: object) -> str:
+    """A value, by the words that the grid gives it if there are any. A number keeps its digits."""
+    given = words.get(plain(value))
+    if given and type(value) in (int, float):
+        return f"{plain(value)} ({given})"
+    return given or label(value)
 
-    def spelled(found: re.Match[str]) -> str:
-        if not found[1] or found[1].endswith("in") != found[2].startswith("["):
-            return found[0]
-        return f" {_VERBS[found[1]]} " + found[2].translate(str.maketrans("[]", "()", '"'))
 
-    return _LEVELS.sub(spelled, described)
+def heading(table: CaptionedTable | Quality, name: str) -> str:
+    """What heads the column of one of a table's `by`: its label, or else the name that filters know it by."""
+    return table["names"][name]["label"] or name
+
+
+def title_of(table: CaptionedTable, name: str) -> str:
+    """One of a table's `by`, always in words."""
+    return table["names"][name]["title"]
+
+
+def level(table: CaptionedTable | Quality, name: str, value: object) -> str:
+    """A value of one of a table's `by`."""
+    return named(table["names"][name]["values"], value)
+
+
+def group(table: CaptionedTable, names: Sequence[str], values: Sequence[object]) -> str:
+    """Some levels, each with its factor: "Model: mini, Tone: warm"."""
+    pairs = zip(names, values, strict=True)
+    return ", ".join(f"{title_of(table, name)}: {level(table, name, value)}" for name, value in pairs)
+
+
+def grouped_by(quality: Quality) -> str:
+    """What tells the rows of data quality apart. They are not cells, since they pool the items of a data file."""
+    return ", ".join(heading(quality, name) for name in quality["by"])
+
+
+def claim(table: CaptionedTable, bounds: Mapping[str, float]) -> str:
+    """A hypothesis in words."""
+    unit = "" if not table["share"] else " percentage points" if table["difference"] else "%"
+    factor = 100 if table["share"] else 1
+    wanted = " and ".join(f"{name.replace('_', ' ')} {bound * factor:g}{unit}" for name, bound in bounds.items())
+    return f"{table['caption']['description']} Predicted: {wanted}."
 
 
 def method(name: str) -> str:
@@ -134,7 +180,7 @@ def correction(report: Report) -> str:
 
 def result(found: Figures, unit: str | None, share: bool) -> str:
     """A row in one line."""
-    figure = f"{number(found['estimate'], share)} (95% interval {interval(found, share)})"
+    figure = f"{number(found['estimate'], share, 'sides' in found)} (95% interval {interval(found, share)})"
     units = f" in {counted(found['units'], unit or '')}" if found["units"] != found["n"] else ""
     return f"{figure}, n = {found['n']:,}{units}; missing: {missing(found) or 'none'}"
 

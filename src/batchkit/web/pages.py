@@ -14,7 +14,7 @@ from batchkit.web.site import page, site_of, waiting, whole
 
 _STUDIES = 15
 _RESULTS_SECONDS = 0.2  # The page waits this long for newer results, and then shows the last.
-_TYPES = {"svg": "image/svg+xml", "csv": "text/csv", "html": "text/html"}
+_TYPES = {"pdf": "application/pdf", "svg": "image/svg+xml", "csv": "text/csv", "html": "text/html"}
 
 
 def studies(request: Request) -> Response:

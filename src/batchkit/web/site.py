@@ -1,5 +1,6 @@
 """What every page draws on: the workspace, the studies that were opened, the background jobs and the templates."""
 
+from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -10,7 +11,7 @@ from starlette.responses import HTMLResponse
 
 from batchkit.api import InputError, Settings, Study, Workspace
 from batchkit.api.browser import Browser, Fits, Number, Selection
-from batchkit.api.presentation import environment
+from batchkit.api.presentation import Files, environment
 from batchkit.web.background import Background, ReportInProgress
 
 BROWSERS = 8  # That are kept, each with its study's grid and data.
@@ -30,7 +31,7 @@ class Results(NamedTuple):
     revision: int
     reported_at: str
     body: str
-    files: dict[str, bytes]
+    files: Mapping[str, bytes]
     fits: Fits  # Embedding measures are too slow to fit for a page.
 
 
@@ -45,7 +46,7 @@ def _results(database_url: str, name: str) -> Results:
         return address(name, "transcripts", **Selection(number=number).parameters())
 
     body = made.render("results.html", listed, address(name, "files/"))
-    files = made.files | {"report.html": made.html().encode()}
+    files = Files(made.report, {"report.html": made.html().encode()})
     return Results(revision, made.report["provenance"]["reported_at"], body, files, fits)
 
 

@@ -1,0 +1,1 @@
+"""Figures. Importing any module here loads matplotlib, which takes a second."""
