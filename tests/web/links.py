@@ -32,7 +32,7 @@ def follow_every_link(study, results=None):
     """Returns how many addresses there were. Unless the page is given, it is made without its figures, to save time."""
     with Workspace(Settings(str(study.store.url))) as workspace:
         client = TestClient(create(workspace, None, Background(lambda work: work())), base_url="http://127.0.0.1")
-        with patch("batchkit.report.figures.draw", return_value=None):
+        with patch("batchkit.report.document.sheets_of", return_value=[]):
             results = results or settled(client, f"/studies/{study.name}/results").raise_for_status().text
         claims = {}
         for link in LINK.findall(results):

@@ -17,6 +17,7 @@ from batchkit.api.results import StudyResults
 from batchkit.domain.spending import Spend
 from batchkit.domain.status import Status
 from batchkit.domain.studies import SIMULATED, BudgetArgument
+from batchkit.errors import InputError
 from batchkit.jsonio import Json
 from batchkit.settings import Settings, data_folder, default_database_url, default_store
 from batchkit.store import revisions, studies
@@ -360,8 +361,18 @@ class Study(StudyResults):
 
         return deleting.delete(self.store, self.id, approve)
 
-    def document(self, *, revision: int | None = None) -> "Document":
-        """The report with its figures: `html()` is one self-contained page, and `files` has each SVG, PDF and CSV."""
-        from batchkit.report.document import Document
+    def document(self, *, revision: int | None = None, transcripts_mb: float = 0) -> "Document":
+        """The report with its figures: `html()` is one self-contained page, and `files` has each SVG, PDF and CSV.
 
-        return Document(self.report(revision=revision), self.status())
+        The page includes up to `transcripts_mb` megabytes of the conversations behind its numbers.
+        """
+        from batchkit.report import appendix
+        from batchkit.report.document import Document, environment
+
+        if not 0 <= transcripts_mb <= appendix.MOST_MEGABYTES:
+            raise InputError(f"A report can include from 0 to {appendix.MOST_MEGABYTES} MB of transcripts.")
+        made = Document(self.report(revision=revision), self.status())
+        if transcripts_mb:
+            number = made.report["revision"]
+            made.appendix = appendix.gather(self.store, self.id, number, made.numbers(), transcripts_mb, environment())
+        return made

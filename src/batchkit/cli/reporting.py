@@ -25,6 +25,10 @@ def report(
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each figure as SVG and PDF, with its CSV.")
     ] = None,
+    transcripts: Annotated[
+        float,
+        typer.Option(metavar="MB", help="With -o, include up to this much of the conversations behind the numbers."),
+    ] = 0,
     revision: Revision = None,
     trust: TrustMeasures = False,
 ) -> None:
@@ -36,10 +40,12 @@ def report(
 
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
         raise InputError(f"-o writes a web page, so name a file such as report.html, not {output.name}.")
+    if transcripts and not output:
+        raise InputError("--transcripts adds conversations to the page, so it needs -o FILE.html.")
     chosen = Workspace().study(study)
     if trust:
         chosen.trust(revision=revision)
-    document = chosen.document(revision=revision) if output or figures else None
+    document = chosen.document(revision=revision, transcripts_mb=transcripts) if output or figures else None
     made = document.report if document else chosen.report(revision=revision)
     if document:
         _save(document, output, figures)
@@ -72,6 +78,9 @@ def _save(document: "Document", output: Path | None, folder: Path | None) -> Non
     for warning in document.files.warnings() if folder else ():
         terminal.say(warning)
     terminal.say(f"Wrote {' and '.join(saved)}.")
+    if appendix := document.appendix:
+        included = f"{len(appendix.conversations):,} of the {appendix.wanted:,}"
+        terminal.say(f"The page includes {included} conversations behind its numbers.")
 
 
 @commands.command()

@@ -23,6 +23,7 @@ from batchkit.report.selection import Number, Part, Section
 from batchkit.report.shapes import AnalysisReport, Report
 
 if TYPE_CHECKING:
+    from batchkit.report.appendix import Appendix
     from batchkit.report.drawing.sheet import Sheet
 
 _ROWS = 2_000  # A browser slows down on longer tables. The CSV has every row.
@@ -87,6 +88,7 @@ class Document:
 
     report: Report
     status: Status
+    appendix: "Appendix | None" = None
 
     @cached_property
     def files(self) -> Files:
@@ -98,13 +100,24 @@ class Document:
         return [_section(self.report, analysis) for analysis in analyses_of(self.report)]
 
     def html(self) -> str:
-        return self.render("report.html")
+        return self.render("report.html", self.appendix.address if self.appendix else None)
+
+    def numbers(self) -> list[Number]:
+        """Every number on the page that has observations behind it."""
+        found: list[Number] = []
+
+        def note(number: Number) -> str:
+            found.append(number)
+            return ""
+
+        self.render("results.html", note)
+        return found
 
     def render(
         self, template: str, transcripts: Callable[[Number], str] | None = None, download: str | None = None
     ) -> str:
         """`transcripts` gives the address of the observations behind a number, and `download` the files'."""
-        links = {"transcripts": transcripts, "download": download}
+        links = {"transcripts": transcripts, "download": download, "appendix": self.appendix}
         quality = lay_out_quality(self.report["quality"], self.report["quality"]["rows"][:_ROWS])
         shown = {"report": self.report, "status": self.status, "sections": self.sections, "quality": quality}
         return environment().get_template(template).render(**shown, **links, most_rows=_ROWS)
