@@ -21,7 +21,7 @@ _MOST_CELLS = 5_000
 
 # Links, images, entities and HTML stay as they were typed. So do backslashes, which mostly begin LaTeX.
 _RULES = ["backticks", "blockquote", "emphasis", "fence", "heading", "hr", "list", "newline", "table"]
-_MARK = re.compile(r"[*_`|>#~+\n-]")
+_MARK = re.compile(r"[*_`|>#~+\n-]|\d[.)]\s")
 _MAY_BE_MARKDOWN = re.compile(r"[*_`|]|^ {0,3}(?:[>#~+-]|\d+[.)]\s)", re.MULTILINE)
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]")
 _WORD = re.compile(r"[^\W\d_]+")
