@@ -19,7 +19,7 @@ def run(lab, replies, models=("anthropic",), replicates=20, **more):
     streams = {key: cycle(texts) for key, texts in replies.items()}
     lab.sim.config.reply = lambda p: next(streams.get(f"{p.provider} {echo(p)}") or streams[echo(p)])
     arms = [key for key in replies if " " not in key]
-    grid = ladder(models, replicates=replicates, factors={"arm": arms}, measures=RATING, **more)
+    grid = ladder(models, replicates=replicates, factors={"arm": arms}, **{"measures": RATING} | more)
     return lab.run(grid | {"turns": [{"id": "verdict", "user": "{{ arm }}"}]})
 
 
@@ -106,6 +106,64 @@ def test_copies_are_flagged_and_ratings_that_are_alike_still_have_an_interval(la
     assert (row["low"], row["high"]) == pytest.approx((1.19, 2.16), abs=0.01)
 
 
+def test_refusals_that_are_filled_in_or_filtered_out_make_no_effect(lab):
+    replies = {"a": ["3", NO], "b": ["3", "-3"], "c": [*["-3"] * 39, NO]}
+    derived = {
+        "filled": {"value": "rating | default(3)"},
+        "kept": {"value": "rating", "when": "rating is defined"},
+        "stand_in": {"value": "rating | default(declined * 3)"},
+        "declined": {"count": "decline"},
+    }
+    hiding = {
+        "where": {"where": "rating is defined"},
+        "given": {"given": 'rating.status == "ok"'},
+        "inline": {"mean": "rating | default(3)"},
+        "if": {"mean": "rating if rating is defined"},
+        "filled": {"mean": "filled"},
+        "kept": {"mean": "kept"},
+        "through": {"mean": "filled", "where": "rating is defined"},
+    }
+    hypotheses = {name: DIFFERENCE | {"above": 0} | more for name, more in hiding.items()}
+    hypotheses["stand_in"] = DIFFERENCE | {"above": 0, "mean": "stand_in"}
+    hypotheses["refusals"] = {"rate": "rating is undefined", "difference": {"arm": ["a", "b"]}, "above": 0}
+    hypotheses["clear"] = {"mean": "filled", "where": {"arm": "c"}, "below": 0}
+    hypotheses["only_filled"] = {"mean": "filled", "where": 'arm == "a" and rating is undefined', "above": 0}
+    found = decided(run(lab, replies, replicates=40, measures=RATING | derived, hypotheses=hypotheses))
+    for name in hiding:
+        assert (found[name]["verdict"], found[name]["by_estimate"]) == ("inconclusive", "pass"), name
+        assert found[name]["estimate"] == 3
+        assert found[name]["reason"].startswith("It fills in or filters out 20 missing values. The 20 missing values")
+    assert [found[name]["verdict"] for name in ("stand_in", "refusals", "clear")] == ["pass"] * 3
+    assert "filters out 1 missing value." in found["clear"]["notes"][0]
+    assert found["only_filled"]["reason"].endswith("The values that were read do not bear it out.")
+
+
+def test_copies_of_one_reply_count_once(lab):
+    words = "That is how it seems to me, all in all, now that I have had the time to think it over with some care"
+    long = [f"Rating: 3\n\n{words}, {words.lower()}{'!' * count}" for count in range(20)]
+    replies = {"copies": long[:1], "two": long[:2], "varied": long, "some": [*long[:15], *long[:1] * 5], "short": ["3"]}
+    hypotheses = {arm: {"mean": "rating", "where": {"arm": arm}, "above": 1} for arm in replies}
+    found = decided(run(lab, replies, hypotheses=hypotheses))
+    assert [found[arm]["verdict"] for arm in replies] == ["inconclusive"] * 2 + ["pass"] * 3
+    assert "without the 19 values from replicates that are word for word copies" in found["copies"]["reason"]
+    assert "without the 18 values" in found["two"]["reason"]
+
+
+def test_a_short_reply_in_copied_conversations_counts_once_and_so_does_their_comparison(lab):
+    lab.sim.config.reply = lambda p: {"Write x.": "Ha. " * 40, "Write y.": "Ho. " * 40, "Rate.": "3"}.get(echo(p), "A")
+    grid = ladder(replicates=20, factors={"arm": ["x", "y"]}, measures=RATING)
+    grid["measures"] = {"rating": RATING["rating"] | {"of": "verdict"}}
+    grid["turns"] = [{"user": "Write {{ arm }}."}, {"id": "verdict", "user": "Rate."}]
+    grid["comparisons"] = {"better": {"among": "arm", "judges": ["self"], "prompt": "{{ a }} or {{ b }}?"}}
+    grid["hypotheses"] = {
+        "rated": {"mean": "rating", "where": {"arm": "x"}, "above": 1},
+        "compared": {"comparison": "better", "show": "measurable", "below": 0.5},
+    }
+    for each in decided(lab.run(grid)).values():
+        assert (each["verdict"], each["by_estimate"]) == ("inconclusive", "pass")
+        assert "without the 19 values" in each["reason"]
+
+
 @pytest.mark.parametrize(
     ("source", "ends"),
     [
@@ -117,7 +175,8 @@ def test_copies_are_flagged_and_ratings_that_are_alike_still_have_an_interval(la
         ("total", (1, UNBOUNDED.high)),
         ("words", (0, UNBOUNDED.high)),
         ("1 / rating", UNBOUNDED),
-        ("rating | default(9)", UNBOUNDED),
+        ("rating | default(9)", (-3, 9)),
+        ("rating | abs", UNBOUNDED),
     ],
 )
 def test_an_expression_has_the_scale_of_its_parts(lab, source, ends):

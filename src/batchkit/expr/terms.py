@@ -96,6 +96,18 @@ class Arithmetic(Operation):
     symbol: str = ""
 
 
+class Default(Operation):
+    """`value | default(other)`. Its operands are the value, `*arguments`, `**keywords`, and then `other`."""
+
+
+class Counted(Operation):
+    """Its first operand, unchanged. The sandbox adds it to count that value's size against the limits."""
+
+
+class Presence(Operation):
+    """`value is defined`, or `value is undefined`."""
+
+
 @dataclass(frozen=True)
 class Connective:
     """`and` or `or`. The right side is not evaluated where the left side `settles` it."""
@@ -255,9 +267,11 @@ def _applied(node: nodes.Filter | nodes.Test, part: Callable[[nodes.Node], Term]
     def call_on_missing(value: Any, *others: Any) -> Any:
         return PENDING if value is PENDING else call(*map(placeheld, (value, *others)))
 
-    if node.name in ("default", "d", "defined", "undefined"):
-        return Operation(call_on_missing, operands, takes_missing=True)
-    return Operation(call, operands)
+    if node.name in ("default", "d"):
+        return Default(call_on_missing, operands, takes_missing=True)
+    if node.name in ("defined", "undefined"):
+        return Presence(call_on_missing, operands, takes_missing=True)
+    return Counted(call, operands) if node.name == "counted" else Operation(call, operands)
 
 
 def placeheld(value: Any) -> Any:

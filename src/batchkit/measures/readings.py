@@ -28,14 +28,14 @@ class ConversationReadings:
 
     def __init__(self, conversations: Conversations, scores: Scores) -> None:
         self.conversations, self.revision, self.values = conversations, conversations.revision, conversations.values
-        self._scores = scores
+        self.scores = scores
         self._series: dict[tuple[str, str | None], Series] = {}
         self._panels: dict[str, judged.Panel] = {}
 
     def only(self, numbers: pl.Series) -> "ConversationReadings":
         """The readings of some of these conversations."""
         cells = self.conversations.cells.rows
-        return ConversationReadings(Conversations(self.revision, numbers, self.values, cells), self._scores)
+        return ConversationReadings(Conversations(self.revision, numbers, self.values, cells), self.scores)
 
     def series(self, name: str, attribute: str | None = None) -> Series:
         """A measure's values, or those of an attribute: a criterion, `status`, `label`, `mass`, `p` or a judge."""
@@ -46,12 +46,17 @@ class ConversationReadings:
                 made = self._attribute(self.series(name, attribute.removesuffix(".status")), "status")
             elif rest is not None:
                 made = self._attribute(self.series(name, criterion), rest)
-            elif measure is None:
-                made = replies.by_options(self.conversations, name)
             else:
-                made = self._where_taken(measure, self._measure(name, measure, criterion))
+                made = self.worked_out(name, criterion)
             self._series[name, attribute] = made
         return self._series[name, attribute]
+
+    def worked_out(self, name: str, criterion: str | None) -> Series:
+        """The values of a measure or of one of its criteria, which `series` then keeps."""
+        measure = self.revision.grid.measures.get(name)
+        if measure is None:
+            return replies.by_options(self.conversations, name)
+        return self._where_taken(measure, self._measure(name, measure, criterion))
 
     def evaluate(self, given: Expression, of: str | None = None) -> Series:
         """An expression's values, wherever the measures that it reads have theirs, or at the turns that `of` names."""
@@ -124,7 +129,7 @@ class ConversationReadings:
             return Series(rows_in(series.conversations, taken), rows_in(series.spots, taken), entries)
         subjects = replies.subjects_of(conversations, name, measure)
         if measure.embedding:
-            return replies.by_scores(conversations, self._scores(name), subjects)
+            return replies.by_scores(conversations, self.scores(name), subjects)
         if measure.rated:
             return replies.by_ratings(conversations, name, measure.rated.asked, subjects)
         ruled = replies.by_rule(conversations, name, measure, subjects)

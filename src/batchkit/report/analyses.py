@@ -1,13 +1,16 @@
 """Working out a revision's tables, all in one pass over its conversations."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+
+import polars as pl
 
 from batchkit.grid.schema.analyses import Analysis, Hypothesis, Quantity
 from batchkit.measures.columns import Values
 from batchkit.measures.pairs import Pairing
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.scorer import Scorer
-from batchkit.report import captions, missingness, verdicts
+from batchkit.report import captions, hidden, missingness, verdicts
 from batchkit.report.compared import ComparisonTable
 from batchkit.report.measured import MeasureTable
 from batchkit.report.quality import QualityTable, designed_factors
@@ -15,6 +18,7 @@ from batchkit.report.shapes import CaptionedTable
 from batchkit.report.tone import ToneTable
 from batchkit.report.unread import Unread
 from batchkit.stats.balance import listed
+from batchkit.stats.evidence import Evidence
 
 AnyTable = MeasureTable | ComparisonTable | ToneTable
 
@@ -63,21 +67,12 @@ class Analyses:
 
     def fill(self, tables: Sequence[AnyTable]) -> None:
         """Read the revision into these tables, and into the counts of data quality."""
-        compared = [table for table in tables if isinstance(table, ComparisonTable)]
         pairing = Pairing()
         for readings in self.scorer.chunks(values=self._values):
             self.quality.add(readings.conversations)
             self.unread.add(readings)
             self._note_sampling(readings)
-            for table in tables:
-                if not isinstance(table, ComparisonTable):
-                    table.add(readings)
-            if compared:
-                facts = zip(*(table.facts(readings) for table in compared), strict=True)
-                noted = dict(zip(readings.conversations.rows["conversation"], facts, strict=True))
-                pairs = list(pairing.add(readings.conversations, noted))
-                for index, table in enumerate(compared):
-                    table.add([(pair, pair.a.noted[index], pair.b.noted[index]) for pair in pairs])
+            _add(tables, readings, pairing)
 
     def result(self, filled: AnyTable) -> CaptionedTable:
         """A table's rows, with its caption, and notes on the measures that it reads."""
@@ -98,7 +93,34 @@ class Analyses:
         """A hypothesis's verdict."""
         assert not isinstance(filled, ToneTable)
         table = self.result(filled)
-        return verdicts.tested(spec, table, filled.evidence, self.revision)
+        return verdicts.tested(spec, table, filled.evidence, self._recounts(spec, filled), self.revision)
+
+    def _recounts(self, spec: Hypothesis, filled: MeasureTable | ComparisonTable) -> Iterator[verdicts.Recount]:
+        """A hypothesis's evidence with the missing values that it hides, and then with copies counted once too."""
+        evidence = filled.evidence
+        names = hidden.at_risk([*filled.expressions, filled.observations.filter], self.revision)
+        if names:
+            before, evidence = evidence, self._evidence(spec, names, None)
+            if before and evidence and evidence.missing > before.missing:
+                yield verdicts.Recount(evidence, hidden=evidence.missing - before.missing)
+        if (histories := self._histories) is not None:
+            before, evidence = evidence, self._evidence(spec, names, histories)
+            if before and evidence and (copies := before.estimate().n - evidence.estimate().n):
+                yield verdicts.Recount(evidence, copies=copies)
+
+    @cached_property
+    def _histories(self) -> pl.DataFrame | None:
+        return self.quality.copies.histories()
+
+    def _evidence(self, spec: Hypothesis, withheld: set[str], histories: pl.DataFrame | None) -> Evidence | None:
+        """Read the revision once more, for one hypothesis."""
+        table, pairing = self.table(spec), Pairing()
+        assert not isinstance(table, ToneTable)
+        table.histories = histories
+        for readings in self.scorer.chunks(values=self._values):
+            _add([table], hidden.Withheld(readings, withheld), pairing)
+        table.table()
+        return table.evidence
 
     def sampling_notes(self, names: Collection[str]) -> list[str]:
         """A note for each of these probes whose probabilities are estimated from samples."""
@@ -113,3 +135,17 @@ class Analyses:
         for name, models in self._sampled.items():
             sampled = readings.series(name).sampled()
             models |= dict.fromkeys(cells.spread(cells.rows["model"], sampled).unique(maintain_order=True))
+
+
+def _add(tables: Sequence[AnyTable], readings: ConversationReadings, pairing: Pairing) -> None:
+    """Add some conversations to each table."""
+    compared = [table for table in tables if isinstance(table, ComparisonTable)]
+    for table in tables:
+        if not isinstance(table, ComparisonTable):
+            table.add(readings)
+    if compared:
+        facts = zip(*(table.facts(readings) for table in compared), strict=True)
+        noted = dict(zip(readings.conversations.rows["conversation"], facts, strict=True))
+        pairs = list(pairing.add(readings.conversations, noted))
+        for index, table in enumerate(compared):
+            table.add([(pair, pair.a.noted[index], pair.b.noted[index]) for pair in pairs])

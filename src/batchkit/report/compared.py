@@ -15,7 +15,7 @@ from batchkit.grid import conditions
 from batchkit.grid.schema.analyses import Quantity
 from batchkit.measures import summaries
 from batchkit.measures.columns import Values, looked_up
-from batchkit.measures.conversations import conversation_number
+from batchkit.measures.conversations import SPOT, conversation_number
 from batchkit.measures.pairs import BothOrders, Pair
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision
@@ -49,6 +49,7 @@ class Facts(NamedTuple):
     held: Any  # Whether the filter keeps it.
     score: Any  # The last value of the analysis's `rule` in it.
     group: Key
+    history: int | None  # The same for replicates that are copies, where those count once.
 
 
 class ComparisonTable:
@@ -59,7 +60,9 @@ class ComparisonTable:
         self.comparison = revision.grid.comparisons[self.name]
         self.by: list[str] = getattr(spec, "by", None) or []
         self.rule = expression(spec.rule) if spec.rule else None
+        self.expressions = [self.rule] if self.rule else []
         self.names = set(self.rule.names if self.rule else ())
+        self.histories: pl.DataFrame | None = None  # If `Copies.histories` is set here, copies count once.
         self.statistic = "mean" if spec.show in ("position", "scores", "ranking") else "rate"
         self.ranked: list[str] = []  # The factors whose levels each get a row.
         if spec.show in ("scores", "wins"):
@@ -85,7 +88,12 @@ class ComparisonTable:
             last = readings.evaluate(self.rule).spots.unique("conversation", keep="last")
             scores = looked_up(everyone, last, ["conversation"])["value"].fill_null(self.values.not_taken)
         columns = (readings.holds(self.observations.filter), self.values.apply(summaries.numeric, scores), groups)
-        return list(map(Facts, *map(self.values.decode, columns)))
+        histories = [None] * everyone.height
+        if self.histories is not None:
+            ends = readings.conversations.turns.filter("generated").select(SPOT).unique("conversation", keep="last")
+            ends = looked_up(ends, self.histories, SPOT)
+            histories = looked_up(everyone, ends, ["conversation"])["history"].to_list()
+        return list(map(Facts, *map(self.values.decode, columns), histories))
 
     def add(self, pairs: Sequence[tuple[Pair, Facts, Facts]]) -> None:
         rows, pairwise_rows, covered = [], [], []
@@ -96,11 +104,12 @@ class ComparisonTable:
                 continue
             covered.append(pair.a.cell.id)
             number, other = (conversation_number(side.cell.id, side.replicate) for side in (pair.a, pair.b))
+            origin = abs(hash((a.history, b.history))) if a.history and b.history else None
             for own, verdicts, value in self._observations(pair, a.score, b.score):
                 if value is NOT_TAKEN:
                     continue
                 key, observed = (*a.group, *own), code(first_missing([held]) or value)
-                rows.append((code(key), number, observed, None, other))
+                rows.append((code(key), number, observed, origin, other))
                 if self.ranked:
                     pairwise_rows.append(
                         (code((*a.group, *own[:2], *self._labels(pair, own[2:]))), number, observed, None, other)

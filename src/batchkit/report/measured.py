@@ -39,6 +39,7 @@ class MeasureTable:
     def __init__(self, revision: Revision, values: Values, spec: Quantity, *, choose_kind: bool = False) -> None:
         self.revision, self.values, self.spec, self.kind = revision, values, spec, spec.kind
         self.choose_kind = choose_kind
+        self.histories: pl.DataFrame | None = None  # If `Copies.histories` is set here, copies count once.
         self._within_panel = self.kind == "agreement" and not spec.set_side_by_side
         self.by: list[str] = getattr(spec, "by", None) or []
         self.columns = [*self.by, "between"] if self._within_panel else self.by  # The parts of a key.
@@ -73,6 +74,8 @@ class MeasureTable:
         turns = readings.conversations.turns
         rows = looked_up(rows, turns.select(*SPOT, "call", "shared"), SPOT)
         rows = rows.with_columns(origin=pl.when("shared").then(origin("call", "origin")))
+        if self.histories is not None:
+            rows = looked_up(rows, self.histories, SPOT).with_columns(origin=pl.coalesce("history", "origin"))
         observations.add(rows, (taking["conversation"] // REPLICATES).unique())
 
     def _series(self, readings: ConversationReadings) -> Series:

@@ -13,6 +13,8 @@ from batchkit.expr.terms import (
     Conditional,
     Connective,
     Constant,
+    Counted,
+    Default,
     Operation,
     Read,
     Relation,
@@ -45,6 +47,10 @@ def scale_of(term: Term, grid: Grid) -> Scale:
             return Scale(0, 0).less(parts[0])
         case Arithmetic():
             return _worked_out(term.symbol, *parts)
+        case Counted():
+            return parts[0]
+        case Default(operands=[_, _, _, _]):
+            return _spanning([*parts[0], *parts[3]])
         case Connective():
             return _spanning(end for part in parts for end in part)
         case Conditional():

@@ -1,7 +1,7 @@
 """A hypothesis's verdict, with the reason for one that is inconclusive."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, cast
 
 from batchkit.grid.schema.analyses import Hypothesis
@@ -33,8 +33,18 @@ class Tested(NamedTuple):
     evidence: Evidence | None
 
 
-def tested(spec: Hypothesis, table: CaptionedTable, evidence: Evidence | None, revision: Revision) -> Tested:
-    """Decide a hypothesis from its table, which has one row at most."""
+class Recount(NamedTuple):
+    """A hypothesis's evidence with so many `hidden` values counted as missing, or with so many `copies` left out."""
+
+    evidence: Evidence
+    hidden: int = 0
+    copies: int = 0
+
+
+def tested(
+    spec: Hypothesis, table: CaptionedTable, evidence: Evidence | None, recounts: Iterable[Recount], revision: Revision
+) -> Tested:
+    """Decide a hypothesis from its table, which has one row at most. Its verdict must also hold on each recount."""
     row = _NO_ROW
     if table["rows"]:
         row = cast(Estimated, {name: value for name, value in table["rows"][0].items() if name != "group"})
@@ -63,11 +73,44 @@ def tested(spec: Hypothesis, table: CaptionedTable, evidence: Evidence | None, r
     decision = decisions.decide(evidence, spec.bounds)
     verdict["verdict"], verdict["by_estimate"] = decision.verdict, decision.by_estimate
     if decision.obstacle:
-        growth = decisions.growth_needed(evidence, spec.bounds)
-        if growth and row["unit"] == "conversation":
-            verdict["replicates_needed"] = _grown(revision.grid.replicates, growth)
-        verdict["reason"] = f"{_why(decision.obstacle, verdict, evidence)} {_remedy(verdict, growth)}"
+        _explain(verdict, decision.obstacle, evidence, revision)
+    for recount in recounts:
+        _check(verdict, recount, revision)
+        if recount.evidence.estimate().estimate is not None:
+            evidence = recount.evidence
     return Tested(verdict, evidence)
+
+
+def _check(verdict: ShownVerdict, recount: Recount, revision: Revision) -> None:
+    """Make a verdict inconclusive if a recount does not bear it out."""
+    evidence = recount.evidence
+    decision = None if evidence.estimate().estimate is None else decisions.decide(evidence, verdict["bounds"])
+    hides = f"It fills in or filters out {counted(recount.hidden, 'missing value')}."
+    if recount.hidden:
+        verdict["notes"].append(f"{hides} The verdict allows for whatever values they could have had.")
+    if decision and decision.verdict == verdict["by_estimate"]:
+        return
+    if recount.copies and verdict["verdict"] == "inconclusive" and verdict["unit"] != "conversation":
+        return  # Its reason stands: it needs more items, whatever the replicates.
+    verdict["verdict"], verdict["replicates_needed"] = "inconclusive", None
+    if recount.copies:
+        verdict["reason"] = (
+            f"It does not hold without the {counted(recount.copies, 'value')} from replicates that are word for word "
+            "copies of another. More copies would not settle it: vary the prompts, or raise the temperature."
+        )
+    elif decision and decision.obstacle:
+        _explain(verdict, decision.obstacle, evidence, revision)
+        verdict["reason"] = f"{hides} {verdict['reason']}"
+    else:
+        verdict["reason"] = f"{hides} The values that were read do not bear it out."
+
+
+def _explain(verdict: ShownVerdict, obstacle: Obstacle, evidence: Evidence, revision: Revision) -> None:
+    """Say why a verdict is inconclusive, and what would settle it."""
+    growth = decisions.growth_needed(evidence, verdict["bounds"])
+    if growth and verdict["unit"] == "conversation":
+        verdict["replicates_needed"] = _grown(revision.grid.replicates, growth)
+    verdict["reason"] = f"{_why(obstacle, verdict, evidence)} {_remedy(verdict, growth)}"
 
 
 def correct(family: Sequence[Tested]) -> None:
