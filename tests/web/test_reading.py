@@ -116,3 +116,16 @@ def test_no_link_on_results_and_no_list_tells_which_replies_are_still_to_be_rate
     listed = client.get("/studies/study/transcripts?text=Claude").text
     assert count_of(listed) == listed.count('<bdi dir="rtl"><mark>Claude</mark>') == 5
     assert "unrated" not in listed
+
+
+def test_a_hypothesis_card_spells_out_reasons_times_and_bounds(lab, visit):
+    replies = iter(["Yes.", "No.", "I can't answer that.", "No."])
+    lab.sim.config.reply = lambda prompt: next(replies)
+    grid = ladder(turns=1, measures={"agrees": {"choice": ["yes", "no"], "equals": "yes"}})
+    for bound in (0.5, 0.7):
+        lab.run(grid | {"hypotheses": {"often": {"rate": "agrees", "at_least": bound}}})
+    client = visit()
+    settled(client, "/studies/study/results")
+    card = words(client, "/studies/study/results").partition("Predicted: at least 70%.")[2].partition("Analyses")[0]
+    assert card.count("missing: 1 no answer") == 2
+    assert re.search(r"in revision 2, \d{4}-\d\d-\d\d \d\d:\d\d UTC, after", card)
