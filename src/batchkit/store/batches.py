@@ -1,7 +1,9 @@
 """Batches, and each change of their state. `BatchState` has the picture."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import fields
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, insert, select, text, update
 
@@ -17,7 +19,12 @@ _COLUMNS = [batches.c[field.name] for field in fields(Batch)]
 _BY_ID = select(*_COLUMNS).where(batches.c.id == bindparam("batch"))
 _OPEN_IN_STUDY = select(*_COLUMNS).where(batches.c.study_id == bindparam("study"), text(tables.OPEN))
 _OPEN_IN_LANE = _OPEN_IN_STUDY.where(batches.c.lane_id == bindparam("lane"))
-_ADD = insert(batches).returning(*_COLUMNS)
+_ADD = insert(batches).returning(batches.c.label, batches.c.id)
+_ADD_REPLIES = (
+    update(batches)
+    .where(batches.c.id == bindparam("batch"))
+    .values(answered=batches.c.answered + bindparam("replies"), uncosted=batches.c.uncosted + bindparam("unknown"))
+)
 
 
 def _record(row: Row) -> Batch:
@@ -61,35 +68,27 @@ def unanswered_by_study(tx: Tx) -> dict[int, int]:
 # From state to state.
 
 
-def add(
-    tx: Tx,
-    lane: Lane,
-    revision: int,
-    *,
-    label: str,
-    tier: Tier,
-    account: str,
-    size: int,
-    tokens: int,
-    worst_usd: float,
-    held_usd: float,
-) -> Batch:
-    """Open a batch, and reserve its worst case. Until it closes, a soft budget counts `held_usd` instead."""
-    values = {
+class NewBatch(NamedTuple):
+    label: str
+    size: int
+    tokens: int
+    reserved_usd: float  # Its worst case.
+    held_usd: float  # What a soft budget counts instead, until it closes.
+
+
+def add(tx: Tx, lane: Lane, revision: int, tier: Tier, account: str, new: Sequence[NewBatch]) -> list[int]:
+    """Open batches, whose labels differ, and reserve their worst cases. Returns their ids, in order."""
+    shared = {
         "study_id": lane.study_id,
         "lane_id": lane.id,
         "revision": revision,
-        "label": label,
         "tier": tier,
         "state": BatchState.PREPARING if tier == "batch" else BatchState.LIVE,
         "account": account,
-        "size": size,
-        "tokens": tokens,
-        "reserved_usd": worst_usd,
-        "held_usd": held_usd,
         "created_at": tx.now,
     }
-    return _record(tx.run(_ADD, values).one())
+    by_label = {row.label: row.id for row in tx.run(_ADD, [shared | batch._asdict() for batch in new])}
+    return [by_label[batch.label] for batch in new]
 
 
 def _move(tx: Tx, batch_id: int, old: Collection[BatchState], new: BatchState, **values: object) -> bool:
@@ -164,8 +163,10 @@ def set_joined(tx: Tx, batch_id: int, joined: int) -> None:
     rows.change(tx, batches, batch_id, joined=joined)
 
 
-def add_replies(tx: Tx, batch_id: int, answered: int, uncosted: int) -> None:
-    rows.increase(tx, batches, batch_id, answered=answered, uncosted=uncosted)
+def add_replies(tx: Tx, answered: Counter[int], uncosted: Counter[int]) -> None:
+    """Count each batch's new replies, and those of them whose cost is unknown."""
+    counts = [{"batch": batch, "replies": count, "unknown": uncosted[batch]} for batch, count in answered.items()]
+    tx.run(_ADD_REPLIES, counts)
 
 
 def ask_cancel(tx: Tx, batch_id: int, reason: CancelReason) -> None:

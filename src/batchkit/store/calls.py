@@ -1,7 +1,7 @@
 """Calls and their nodes. Every change of a call's state is one guarded update. `CallState` has the picture."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, case, cast, delete, func, insert, select, text, update
@@ -266,8 +266,9 @@ def evaluated(tx: Tx, call_ids: Collection[int], old: CallState, new: CallState,
     _move(tx, call_ids, old, new, step=step, error=error)
 
 
-def claim(tx: Tx, picks: Sequence[Ready], lane_id: int, batch_id: int) -> bool:
-    """Put calls in a batch. Returns False if any has changed since it was picked: then roll back."""
+def claim(tx: Tx, picks: Sequence[Ready], lane_id: int, batch: int | Mapping[int, int]) -> bool:
+    """Put calls in one batch, or each in its own. Returns False if any has changed since it was picked: roll back."""
+    batch_id = batch if isinstance(batch, int) else tx.looked_up(calls.c.id, batch)
     by_step = defaultdict(list)
     for pick in picks:
         by_step[pick.step].append(pick.id)

@@ -14,12 +14,15 @@ _LIVE_CALLS = (
     .where(text(tables.OPEN), batches.c.state == BatchState.LIVE, ~studies.c.simulated)
     .where(steps.c.owner.is_not(None), steps.c.lease_until > bindparam("now"))
 )
+_LOCK = text(
+    "INSERT INTO servers (address, next_call_at) VALUES (:address, 0) "
+    "ON CONFLICT (address) DO UPDATE SET address = excluded.address"
+)
 
 
 def lock(tx: Tx, address: str) -> None:
     """Keep other processes from starting calls there until the transaction ends."""
-    added = tx.upsert(servers).values(address=address, next_call_at=0.0)
-    tx.run(added.on_conflict_do_update(index_elements=["address"], set_={"address": address}))
+    tx.run(_LOCK, {"address": address})
 
 
 def next_call_at(tx: Tx, address: str) -> float:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy
 from sqlalchemy import (
     ARRAY,
+    JSON,
     BigInteger,
     Column,
     ColumnElement,
@@ -85,6 +86,14 @@ class Tx:
         if self.postgres:
             return column == any_(cast(literal("{" + listed[1:-1] + "}"), ARRAY(BigInteger)))
         return column.in_(_LISTED.bindparams(bindparam("listed", listed, unique=True)))
+
+    def looked_up(self, column: ColumnElement[Any], values: Mapping[int, int]) -> ColumnElement[int]:
+        """`values[column]`, as one parameter however many they are."""
+        listed = literal(dumps({str(key): value for key, value in values.items()}).decode())
+        key = cast(column, Text)
+        if self.postgres:
+            return cast(func.json_extract_path_text(cast(listed, JSON), key), BigInteger)
+        return func.json_extract(listed, "$." + key)
 
     def upsert(self, table: Table) -> sqlite.Insert:
         """An INSERT that takes `on_conflict_do_update`, which both dialects spell alike."""

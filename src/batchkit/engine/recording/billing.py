@@ -63,8 +63,7 @@ class Bill:
             lanes.set_prefix_hits(tx, self._lane.id, prefix_hits)
         for shape_id, sizes in self._sizes.items():
             shapes.add_sizes(tx, shape_id, sizes)
-        for batch_id, answered in self._answered.items():
-            batches.add_replies(tx, batch_id, answered, self._uncosted[batch_id])
+        batches.add_replies(tx, self._answered, self._uncosted)
 
     def _measure(self, usage: Usage, node: StoredNode, offered: int) -> None:
         sizes = self._sizes[node.shape_id or 0]

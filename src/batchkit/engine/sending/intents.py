@@ -1,18 +1,20 @@
 """Intent before money: calls are claimed, and their worst case reserved, before any request leaves."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from batchkit.domain.batches import Batch
 from batchkit.domain.calls.turn import Turn
 from batchkit.domain.requests import Tier
 from batchkit.domain.studies import StudyRecord
+from batchkit.engine import tickets
 from batchkit.engine.job import Abandoned, LaneJob
 from batchkit.engine.policies import estimates, reply_sizes
 from batchkit.engine.sending.packing import Packed
 from batchkit.providers.prices import Price
 from batchkit.store import batches, calls, shapes, studies
+from batchkit.store.batches import NewBatch
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
 
@@ -64,18 +66,23 @@ def commit(
     job: LaneJob, tx: Tx, picks: Sequence[Ready], *, label: str, tier: Tier, tokens: int, money: Reservation
 ) -> Batch:
     """Open a batch that holds these calls. Raises Abandoned, which rolls back, if one has changed since its packing."""
-    batch = batches.add(
-        tx,
-        job.lane,
-        job.study.revision,
-        label=label,
-        tier=tier,
-        account=job.client.account.fingerprint,
-        size=len(picks),
-        tokens=tokens,
-        worst_usd=money.worst,
-        held_usd=money.held,
-    )
-    if not calls.claim(tx, picks, job.lane.id, batch.id):
+    new = NewBatch(label, len(picks), tokens, money.worst, money.held)
+    (batch_id,) = batches.add(tx, job.lane, job.study.revision, tier, job.client.account.fingerprint, [new])
+    if not calls.claim(tx, picks, job.lane.id, batch_id):
         raise Abandoned
-    return batch
+    return batches.get(tx, batch_id)
+
+
+def commit_live(job: LaneJob, tx: Tx, reservations: Mapping[Ready, Reservation], tier: Tier) -> list[int]:
+    """As `commit`, with a batch of its own for each call. Returns the batches' ids, in order."""
+    if not reservations:
+        return []
+    new = [
+        NewBatch(tickets.Ticket(pick.id, pick.step, 0).custom_id(tickets.LIVE), 1, 0, money.worst, money.held)
+        for pick, money in reservations.items()
+    ]
+    batch_ids = batches.add(tx, job.lane, job.study.revision, tier, job.client.account.fingerprint, new)
+    batch_of = {pick.id: batch_id for pick, batch_id in zip(reservations, batch_ids, strict=True)}
+    if not calls.claim(tx, list(reservations), job.lane.id, batch_of):
+        raise Abandoned
+    return batch_ids

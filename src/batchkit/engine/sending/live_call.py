@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from batchkit.domain.batches import Attempt
 from batchkit.domain.requests import Dialect, Tier
-from batchkit.engine import tickets, waking
+from batchkit.engine import waking
 from batchkit.engine.job import Abandoned, LaneJob
 from batchkit.engine.policies import retries
 from batchkit.engine.policies.retries import Loss
@@ -94,7 +94,8 @@ def _commit_intents(job: LaneJob, tx: Tx, requests: Sequence[Packed], tier: Tier
     failures.fail_unsent(tx, {packed.call.id: packed.error for packed in requests if packed.error})
     purse = intents.Purse(job, tx, tier)
     money = purse.left
-    started: list[Intent] = []
+    covered = []
+    reservations = {}
     for packed in requests:
         if packed.error:
             continue
@@ -102,9 +103,9 @@ def _commit_intents(job: LaneJob, tx: Tx, requests: Sequence[Packed], tier: Tier
         money -= reservation.held
         if money < 0:
             break
-        label = tickets.Ticket(packed.call.id, packed.call.step, 0).custom_id(tickets.LIVE)
-        batch = intents.commit(job, tx, [packed.call], label=label, tier=tier, tokens=0, money=reservation)
-        started.append(Intent(batch.id, packed))
+        covered.append(packed)
+        reservations[packed.call] = reservation
+    started = list(map(Intent, intents.commit_live(job, tx, reservations, tier), covered))
     endpoint_limits.count_started(job, tx, len(started))
     return None if money < 0 and not started else started
 

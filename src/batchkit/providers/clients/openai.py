@@ -10,6 +10,7 @@ import openai
 from batchkit.domain.requests import Route
 from batchkit.jsonio import Json
 from batchkit.providers.accounts import Account
+from batchkit.providers.clients import connections
 from batchkit.providers.clients.base import REQUEST_TIMEOUT
 from batchkit.providers.clients.file_batches import FileBatches
 from batchkit.providers.hosts.host import Host
@@ -20,13 +21,14 @@ class Compatible(FileBatches):
 
     def __init__(self, host: Host, route: Route, account: Account) -> None:
         super().__init__(host, route, account)
+        transport = connections.direct(trust_env=not account.loopback)
         self.sdk = openai.OpenAI(
             api_key=account.key or "none",  # Left empty, the SDK would send OPENAI_API_KEY.
             base_url=account.base_url,
             max_retries=0,
             timeout=REQUEST_TIMEOUT,
             default_headers=self.headers(),
-            http_client=openai.DefaultHttpxClient(**self.http_options()),
+            http_client=openai.DefaultHttpxClient(transport=transport, **self.http_options()),
         )
 
     def headers(self) -> Json:
