@@ -42,6 +42,38 @@ def test_only_a_sure_refusal_is_free(lab, status, cost):
     assert [row["cost_usd"] for row in lab.rows(study, "calls") if row["outcome"] != "ok"] == [cost]
 
 
+def test_a_refused_call_waits_alone_for_as_long_as_it_is_told(lab):
+    study = lab.submit(on_endpoint(lab, turns=1, replicates=12, execution={"max_attempts": 1}))
+    lab.drive(until=lambda: lab.sim.ledger.requests)
+    lab.sim.config.faults, began = Faults(rate_limited=1, retry_after=40), lab.clock()
+    lab.drive(until=lambda: lab.sim.ledger.requests > 1)
+    assert (lab.sim.ledger.requests, lab.clock() - began < 1) == (11, True)
+    assert "Rate limit" in study.status()["waiting_for"][0]
+    lab.drive()
+    lab.assert_exact(study)
+    assert 40 <= lab.clock() - began < 45
+
+
+def test_a_lane_keeps_to_a_limit_by_the_minute_that_it_was_not_told_of(lab):
+    lab.poll_every(30)
+    lab.sim.config.faults.rpm = 30
+    began = lab.clock()
+    lab.assert_exact(lab.run(on_endpoint(lab, turns=2, replicates=45, execution={"max_attempts": 1})))
+    assert lab.clock() - began < 180 / 0.85
+    assert sum(request.status == 429 for request in lab.sim.requests) <= 15
+
+
+def test_a_lane_that_comes_to_be_refused_for_good_pauses_and_loses_no_call(lab):
+    lab.poll_every(30)
+    study = lab.submit(on_endpoint(lab, turns=1, replicates=20, execution={"max_attempts": 1}))
+    lab.drive(until=lambda: lab.sim.ledger.requests)
+    lab.sim.config.faults.rate_limited = Every(1)
+    lab.drive()
+    assert study.status()["state"] == "paused" and len(lab.sim.requests) < 60
+    lab.sim.config.faults = Faults()
+    lab.assert_exact(lab.run(on_endpoint(lab, turns=1, replicates=20, execution={"max_attempts": 1})))
+
+
 @pytest.mark.parametrize("provider", MODELS)
 def test_a_reply_that_ended_badly_is_costed_and_asked_for_again(lab, provider):
     lab.sim.config.faults.aborted = Every(3)

@@ -6,6 +6,7 @@ from batchkit.domain.lanes import Pace, Queue
 from batchkit.domain.requests import Shape
 from batchkit.engine.policies import backoff, deadline, queueing, stalls
 from batchkit.engine.policies.live_flow import LiveFlow
+from batchkit.engine.policies.pacing import Pacer
 from batchkit.engine.policies.preflight import Preflights
 from batchkit.engine.policies.timing import Timing
 from batchkit.providers.failures import Failure
@@ -75,28 +76,35 @@ def test_only_counted_refusals_and_hopeless_causes_pause_a_lane():
     assert backoff.must_pause(Failure("key", "Revoked."), 0, None)
 
 
+def land(flow, *results):
+    """Start some calls, which land together."""
+    for call in range(len(results)):
+        flow.started(call, 0)
+    flow.observe(dict(enumerate(results)), 0)
+
+
 def test_one_server_error_is_bad_luck_and_two_in_a_row_are_an_outage():
-    flow = LiveFlow("standard", 8, None)
-    for result in (SERVER, None, SERVER):
-        flow.observe([result])
-    assert (flow.room(3), flow.setback) == (5, None)
-    flow.observe([SERVER])
-    assert (flow.room(3), flow.setback, flow.next_width) == (0, SERVER, 8)
+    flow = LiveFlow("standard", Pacer(8, None))
+    for result in (SERVER, None, SERVER, RATE):
+        land(flow, result)
+    assert flow.setback is None
+    land(flow, SERVER)
+    assert flow.setback == SERVER
 
 
-def test_a_lane_widens_by_one_for_each_full_width_of_replies():
-    flow = LiveFlow("standard", 4, 2)
+def test_a_narrow_lane_doubles_for_each_full_width_of_replies():
+    flow = LiveFlow("standard", Pacer(7, 2))
     widths = []
-    for _ in range(9):
-        flow.observe([None])
-        widths.append(flow.width)
-    assert widths == [2, 3, 3, 3, 4, 4, 4, 4, 4]
+    for _ in range(7):
+        land(flow, None)
+        widths.append(flow.pacer.room(0))
+    assert widths == [2, 4, 4, 4, 4, 7, 7]
 
 
-def test_a_refusal_on_the_flex_tier_moves_to_standard_and_stops_nothing():
-    flow = LiveFlow("flex", 8, None)
-    flow.observe([RATE])
-    assert (flow.tier, flow.room(0), flow.next_width) == ("standard", 8, 8)
+def test_refusals_on_the_flex_tier_move_to_standard_and_stop_nothing():
+    flow = LiveFlow("flex", Pacer(8, None))
+    land(flow, *[RATE] * 8)
+    assert (flow.tier, flow.pacer.room(0), flow.pacer.resting(0)) == ("standard", 8, set())
 
 
 def test_a_few_preflights_stand_for_shapes_that_differ_only_in_values():

@@ -24,6 +24,8 @@ def server():
             status, body = server.answer(self.headers)
             data = body if isinstance(body, bytes) else json.dumps(body).encode()
             self.send_response(status)
+            for name, value in server.answer_headers.items():
+                self.send_header(name, value)
             self.send_header("Content-Length", str(len(data)))
             self.end_headers()
             self.wfile.write(data)
@@ -32,7 +34,7 @@ def server():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.answer = [], lambda _: (200, ANSWER)
+        server.seen, server.answer, server.answer_headers = [], lambda _: (200, ANSWER), {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -84,6 +86,16 @@ def test_batches_at_a_server_that_has_none_pause_the_lane(lab, server, status):
     report = lab.run(grid(server, batch=True)).status()
     assert report["state"] == "paused"
     assert "No such route" in report["waiting_for"][0]
+
+
+@pytest.mark.parametrize(("headers", "wait"), [({}, 0.5), ({"retry-after": "4", "retry-after-ms": "3200"}, 3.2)])
+def test_a_first_call_that_is_refused_once_waits_no_longer_than_it_must(lab, server, headers, wait):
+    lab.poll_every(30)
+    server.answer = lambda _: (429, {"error": "Slow down."}) if len(server.seen) == 1 else (200, ANSWER)
+    server.answer_headers, began = headers, lab.clock()
+    lab.submit(grid(server))
+    lab.drive(until=lambda: len(server.seen) == 2)
+    assert lab.clock() - began == pytest.approx(wait, abs=0.01)
 
 
 def test_live_calls_keep_to_the_concurrency_and_outlast_429s(lab):

@@ -1,9 +1,10 @@
-"""How many live calls a lane keeps in flight, and when it stops starting them."""
+"""When a lane stops starting live calls: in an outage, or when it is refused for long."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from batchkit.domain.requests import Tier
 from batchkit.engine.policies import backoff
+from batchkit.engine.policies.pacing import Pacer
 from batchkit.providers.failures import Failure
 
 DEFAULT_WIDTH = 16  # Live calls at a time, in a lane of a built-in provider.
@@ -16,42 +17,49 @@ def give_up_after(setback: Failure) -> int | None:
 
 
 class LiveFlow:
-    """Follows the results of one run of live calls. The width is how many may be in flight."""
+    """Follows the results of one run of live calls. Its pacer outlives the run, and deals with rate limits."""
 
-    def __init__(self, tier: Tier, most: int, last_width: int | None) -> None:
+    def __init__(self, tier: Tier, pacer: Pacer) -> None:
         self.tier = tier
-        self.most = most
-        self.width = min(last_width or most, most)
+        self.pacer = pacer
+        self.made_calls = False
+        self.refusal: Failure | None = None  # The latest.
         self._setbacks: list[Failure] = []
-        self._left_flex = False
+        self._on_flex: set[int] = set()
         self._errors_in_a_row = 0
-        self._results_at_this_width = 0
 
-    def room(self, in_flight: int) -> int:
-        """How many calls may start now."""
-        return 0 if self._setbacks else max(self.width - in_flight, 0)
+    def started(self, call: int, now: float) -> None:
+        self.made_calls = True
+        self.pacer.started(call, now)
+        if self.tier == "flex":
+            self._on_flex.add(call)
 
-    def observe(self, results: Sequence[Failure | None]) -> None:
-        """Take in some results that landed together. None stands for a reply."""
-        errors = [failure for failure in results if failure and failure.kind != "permanent"]
-        if self.tier == "flex" and any(failure.cause == "rate" for failure in errors):
-            self.tier, self._left_flex = "standard", True  # Flex has no capacity now, and the deadline will not wait.
-            errors = [failure for failure in errors if failure.cause != "rate"]
-        self._errors_in_a_row = self._errors_in_a_row + len(errors) if len(errors) == len(results) else 0
-        outage = self._errors_in_a_row >= min(self.width, 2)  # One server error is only bad luck.
+    def observe(self, results: Mapping[int, Failure | None], now: float) -> None:
+        """Take in the results of some calls that landed together. None stands for a reply."""
+        others = dict(results)
+        for call, failure in results.items():  # First, since the other calls were in flight when these were refused.
+            if failure and failure.cause == "rate":
+                del others[call]
+                self._refused(call, failure, now)
+        for call in others:
+            self.pacer.ended(call, now)
+        self._on_flex.difference_update(results)
+        errors = [failure for failure in others.values() if failure and failure.kind != "permanent"]
+        self._errors_in_a_row = self._errors_in_a_row + len(errors) if len(errors) == len(others) else 0
+        outage = self._errors_in_a_row >= min(self.pacer.width, 2)  # One server error is only bad luck.
         self._setbacks += [failure for failure in errors if outage or failure.kind == "account"]
-        self._results_at_this_width += len(results)
-        if self._results_at_this_width >= self.width and not self._setbacks:
-            self.width = min(self.width + 1, self.most)
-            self._results_at_this_width = 0
+        if self.refusal and self.pacer.shut_out:
+            self._setbacks.append(self.refusal)
+
+    def _refused(self, call: int, failure: Failure, now: float) -> None:
+        if call in self._on_flex:
+            self.tier = "standard"  # Flex has no capacity now, and the deadline will not wait.
+            self.pacer.ended(call, now)
+        else:
+            self.refusal = failure
+            self.pacer.refused(call, now, failure.retry_after)
 
     @property
     def setback(self) -> Failure | None:
         """The gravest of the failures that stopped the run."""
         return max(self._setbacks, key=lambda f: (f.cause in _NEEDS_A_PERSON, f.retry_after or 0), default=None)
-
-    @property
-    def next_width(self) -> int:
-        """The width that the lane's next run starts with."""
-        rate_limited = any(failure.cause == "rate" for failure in self._setbacks)
-        return max(self.width // 2, 1) if rate_limited and not self._left_flex else self.width

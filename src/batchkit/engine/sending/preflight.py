@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from batchkit.domain.requests import Dialect, Shape
 from batchkit.engine import waking
@@ -20,6 +21,7 @@ from batchkit.store.transaction import Tx
 _CALLS_TO_TRY = 3
 _INCONCLUSIVE_STRIKES = 3
 _UNREACHABLE_TRIES = 2
+_FIRST_REFUSAL_SECONDS = 0.5
 
 
 def run(job: LaneJob, picks: Sequence[Ready]) -> str | None:
@@ -113,8 +115,12 @@ def _conclude(job: LaneJob, tx: Tx, shape_id: int, failure: Failure) -> None:
         # An address that has answered before is right, so it is the network that must be waited for.
         answered_before = bool(shapes.verified_ids(tx, job.lane.id))
         pauses.back_off(job, tx, failure, give_up_after=None if answered_before else _UNREACHABLE_TRIES)
+    elif failure.cause == "rate":
+        if failure.retry_after is None and not job.lane.strikes:  # One refusal may be chance.
+            failure = replace(failure, retry_after=_FIRST_REFUSAL_SECONDS)
+        pauses.back_off(job, tx, failure, give_up_after=backoff.LIVE_REFUSALS)
     elif failure.kind != "permanent":
-        pauses.back_off(job, tx, failure, give_up_after=backoff.LIVE_REFUSALS if failure.cause == "rate" else None)
+        pauses.back_off(job, tx, failure)
 
 
 def _verify_alike_shapes(job: LaneJob) -> set[int]:

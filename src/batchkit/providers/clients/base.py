@@ -7,7 +7,7 @@ import re
 import time
 from abc import ABC, abstractmethod
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -226,13 +226,21 @@ def inline_body(opening: bytes, lines: IO[bytes], closing: bytes) -> tuple[Itera
     return chain([opening], pieces, [closing]), len(opening) + size + len(closing)
 
 
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks to be left for. OpenAI and Azure also give them unrounded."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        wait = headers.get(name, "")
+        if wait.replace(".", "", 1).isdecimal():
+            return float(wait) * unit
+    return None
+
+
 def _failure(error: Exception) -> tuple[Failure | None, object]:
     # The four SDKs and two HTTP libraries share no base class, but they agree on these names and attributes.
     response: Any = getattr(error, "response", None)
     if status := getattr(response, "status_code", None):
         body = getattr(error, "body", None) or getattr(error, "details", None) or str(error)
-        wait = response.headers.get("retry-after", "")
-        return classify(status, body, float(wait) if wait.replace(".", "", 1).isdecimal() else None), body
+        return classify(status, body, _retry_after(response.headers)), body
     cause = error.__cause__ or error
     names = {kind.__name__ for raised in (error, cause) for kind in type(raised).__mro__}
     if names & {"ProxyError", "SOCKSError"}:
