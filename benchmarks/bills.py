@@ -13,9 +13,11 @@ from pathlib import Path
 from harness import ROOT, bench, print_table
 
 MODELS = [
-    "anthropic/claude-sonnet-4-6",
-    "openai/gpt-5.6-terra",
-    "google/gemini-3.1-flash-lite",
+    {"id": "anthropic/claude-sonnet-4-6"},
+    {"id": "openai/gpt-5.6-terra"},
+    {"id": "google/gemini-3.1-flash-lite"},
+    # With `verbosity` it goes by Chat Completions, which gives several answers to one request.
+    {"id": "openai/gpt-5.2", "params": {"reasoning": "low", "extra": {"verbosity": "low"}}},
 ]
 WRITER = "groq/openai/gpt-oss-120b"  # Of the replies that are judged. Its bill is left out.
 RUBRIC = "".join(
@@ -73,7 +75,7 @@ def bills(grid, checkout, rates):
         path = lab.write("grid.yaml", {"name": "bills", **grid})
         lab.measure(sys.executable, "-m", "batchkit", "submit", path, "--yes", PYTHONPATH=str(checkout / "src"))
         by_model = lab.ledger()["by_model"]
-    return {model: by_model[model] for model in MODELS}
+    return {model["id"]: by_model[model["id"]] for model in MODELS}
 
 
 def main():

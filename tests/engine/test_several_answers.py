@@ -153,3 +153,11 @@ def test_a_kill_at_any_point_loses_and_repeats_no_sample(lab):
     engine.store.close()
     assert fatal > 10
     assert set(asked(lab)) == {3}
+
+
+@on_sqlite
+def test_a_request_holds_its_prompt_once_so_a_budget_near_the_cost_is_enough(lab):
+    grid = probed(items=30)
+    study = lab.run(grid, budget=1.5 * lab.plan(grid).expected_usd)
+    assert_each_answer_kept_once(lab, study, lab.sim.ledger.entries)
+    assert asked(lab) == {8: 30}

@@ -55,9 +55,9 @@ def close(tx: Tx, batch_id: int, loss_of: LossOfCall | None) -> None:
             failed += call_ids
     advance.after(tx, failed)
     reuse.wake_successors(tx, [call.id for call in held if not call.wanted])
-    # What may have been billed stays held against the budget, at its worst case.
+    # What may have been billed stays held against the budget, each call at the worst case of a whole request.
     uncosted = batch.uncosted + sum(attempt.cost_usd is None for attempt in made)
-    batches.close(tx, batch_id, held_usd=batch.reserved_usd * uncosted / batch.size)
+    batches.close(tx, batch_id, held_usd=batch.reserved_usd * min(uncosted / batch.requests, 1))
 
 
 def _without_outcome(tx: Tx, batch: Batch) -> list[HeldCall]:

@@ -36,8 +36,6 @@ def joined(job: LaneJob, picks: Sequence[Ready]) -> dict[int, list[Ready]]:
     return others
 
 
-def affordable(others: list[Ready] | None, each_usd: float, money: float) -> list[Ready] | None:
-    """Those of the `others` that the money covers beside their first. Each holds as much as it would alone."""
-    if others and each_usd * (1 + len(others)) > money:
-        return others[: max(int(money / each_usd) - 1, 0)] if each_usd else None
-    return others
+def affordable(others: list[Ready], each_usd: float, money: float) -> list[Ready]:
+    """As many of the `others` as the money covers."""
+    return [other for count, other in enumerate(others, 1) if count * each_usd <= money]

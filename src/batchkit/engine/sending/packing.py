@@ -30,6 +30,11 @@ class Packed(NamedTuple):
     worst: float  # USD, and 0 where the price is unknown.
     offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
     error: str | None = None  # Why it cannot be sent.
+    reply_worst: float = 0.0  # The part of `worst` that is for its reply.
+
+    def without_prompt(self) -> "Packed":
+        """What one more answer to the same request adds."""
+        return self._replace(tokens=0, worst=self.reply_worst)
 
 
 def pack(
@@ -132,8 +137,10 @@ class _Packer:
         if extra:
             most_tokens += len(dumps(extra))
         writes_cache = bool(request.cache or request.shared or sharing.grid_sets_caching(shape))
-        worst = self.price.worst(most_tokens, self.model.most_output(shape), writes=writes_cache) if self.price else 0.0
-        return Packed(pick, formats.write(request), likely_tokens, worst, offered)
+        input_rate, output_rate = self.price.worst_rates(most_tokens, writes=writes_cache) if self.price else (0, 0)
+        reply_worst = self.model.most_output(shape) * output_rate
+        worst = most_tokens * input_rate + reply_worst
+        return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst)
 
     def _seed(self, pick: Ready, node: StoredNode, grid_seed: int) -> int:
         """A seed of 31 bits that is this request's own, so that replicates still differ."""

@@ -101,14 +101,17 @@ def _write(
         picks = [pick for pick in picks if pick.id not in without_line]
     for chunk in packing.pack(job, picks, "batch", marks=marks):
         for packed in chunk:
-            call, body, tokens, _, offered, error = packed
+            call, body, tokens, _, offered, error, _ = packed
             worst, held = purse.reservation(packed)
             ticket = tickets.Ticket(call.id, call.step, offered)
-            if others := joining.affordable(joined.get(call.id), held, money):
+            if others := joined.get(call.id):
+                each = purse.reservation(packed.without_prompt())
+                if not lines.picks:  # Any later line can wait for the money, and keep its samples together.
+                    others = joining.affordable(others, each.held, money - held)
                 lines.others[call.id] = others
                 ticket = ticket._replace(others=tickets.named(call.id, [other.id for other in others]))
-                answers = 1 + len(others)
-                body, worst, held = chat.for_several(body, answers), worst * answers, held * answers
+                body = chat.for_several(body, 1 + len(others))
+                worst, held = worst + len(others) * each.worst, held + len(others) * each.held
             line = client.line(ticket.custom_id(label), body) + b"\n"
             if error or len(line) > client.max_bytes:
                 lines.unsendable[call.id] = error or f"The request is over {client.max_bytes:,} bytes."

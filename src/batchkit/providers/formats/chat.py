@@ -68,7 +68,7 @@ def write(request: Request) -> Json:
 
 def for_several(body: Json, answers: int) -> Json:
     """A request's body, asking for so many independent answers."""
-    return body | {"n": answers}
+    return body | {"n": answers} if answers > 1 else body
 
 
 def one_by_one(body: Json) -> list[Json]:
