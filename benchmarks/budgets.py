@@ -42,10 +42,10 @@ def shapes(size):
         },
         "loop": {
             "models": [HAIKU],
-            "factors": items(40),
+            "factors": items(30),
             "actors": {"caller": {"model": MINI, "system": "You are a customer."}},
             "measures": {"over": {"match": "Goodbye|Thanks|week", "part": "user"}},
-            "turns": [THREE_TURNS[0], {"repeat": 3, "until": "measures.over", "user": {"by": "caller"}}],
+            "turns": [THREE_TURNS[0], {"repeat": 6, "until": "measures.over", "user": {"by": "caller"}}],
         },
         "thinking": {"models": [MINI], "params": {"reasoning": "medium"}, "factors": items(100)},
         "mixed": {"models": [FLASH, "anthropic/claude-opus-4-5"], "factors": items(20), "replicates": 3},

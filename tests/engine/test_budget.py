@@ -134,6 +134,15 @@ def test_a_soft_budget_is_passed_by_no_more_than_the_plan_says(lab, short_replie
 
 
 @on_sqlite
+def test_a_soft_budget_goes_by_the_input_that_was_billed(lab):
+    lab.sim.config.faults, lab.sim.config.compat_price = Faults(own_prompt_tokens=3000), (10, 10)
+    model = {"id": "local/small", "price": {"input": 10, "output": 10}}
+    study = lab.run(items(60, [model], turns=1, endpoints=lab.endpoint(batch=True)), budget=soft(1))
+    assert study.status()["state"] == "paused"
+    assert 0.9 < lab.sim.ledger.cost_usd <= 1.02
+
+
+@on_sqlite
 def test_a_soft_budget_holds_the_worst_case_of_calls_whose_bill_is_unknown(lab):
     lab.sim.config.faults, lab.sim.config.run_to_cap = Faults(zero_usage=Every(1)), True
     study = lab.run(items(30, ["openai"], turns=1), budget=soft(0.05))

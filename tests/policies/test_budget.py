@@ -58,14 +58,19 @@ def test_a_generous_size_falls_towards_the_mean_as_replies_come_in(count, mean, 
     assert reply_sizes.generous(ReplySizes(count, count * mean), guess=300) == pytest.approx(size)
 
 
+def test_input_is_scaled_by_what_was_billed_for_it():
+    dense = ReplySizes(input_tokens=20_100, fixed_bytes=36_000, replies_sent=10)
+    assert [reply_sizes.input_scale(sizes, reply=100) for sizes in (dense, ReplySizes())] == [2, 1]
+
+
 def test_a_cache_counts_for_what_it_has_saved_or_cost():
     shares = [reply_sizes.share_paid(LaneTotals(cost, saved_caching_usd=saved)) for cost, saved in [(1, 3), (2, -1)]]
     assert [*shares, reply_sizes.share_paid(LaneTotals())] == [0.25, 2, 1]
 
 
-def rounds(count, calls, cost, reservation):
+def rounds(count, calls, cost, reservation, sure=math.inf):
     amounts = [calls * each for each in (cost / 10, cost, cost, reservation, reservation)]
-    return [RoundCost("lane", number, calls, True, *amounts) for number in range(count)]
+    return [RoundCost("lane", number, calls, True, number < sure, *amounts) for number in range(count)]
 
 
 def played(room, depth, conversations, cost, reservation):
@@ -86,6 +91,13 @@ def test_the_waits_are_foretold_within_twofold_even_from_a_poor_guess(depth, res
     room = share * depth * 2000
     foretold = budget_waits.waits(depth, room, rounds(depth, 2000, guess, reservation), hard=True)
     assert 0.5 <= foretold / played(room, depth, 2000, 1, reservation) <= 2
+
+
+@pytest.mark.parametrize("passes", [3, 10, 40])
+def test_the_waits_of_a_loop_count_the_passes_that_the_budget_could_pay_for(passes):
+    room = 1.5 * passes * 2000
+    foretold = budget_waits.waits(40, room, rounds(40, 2000, 2, 80, sure=1), hard=True)
+    assert 0.5 <= foretold / played(room, passes, 2000, 1, 80) <= 2
 
 
 @pytest.mark.parametrize("depth", [1, 3, 10])

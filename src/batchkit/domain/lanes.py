@@ -88,6 +88,10 @@ class ReplySizes:
     measured: int = 0
     output_tokens: int = 0
     thinking_tokens: int = 0
+    # Of their requests: the tokens that were billed, and the `fixed` and `replies` of their nodes.
+    input_tokens: int = 0
+    fixed_bytes: int = 0
+    replies_sent: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.estimates import Load, MeanSizes
 from batchkit.engine.policies.passes import Forecast
 from batchkit.engine.policies.preflight import Preflights
+from batchkit.grid.compile.graph import TOOL_OVERHEAD
 from batchkit.providers import registry
 from batchkit.providers.prices import Price
 from batchkit.store.calls import UnfinishedCalls
@@ -40,6 +41,8 @@ class _Terms:
     cached_from: float  # The tokens from which a prompt may be written to the cache.
     output: _Tokens
     earlier_reply: _Tokens
+    input_scale: float
+    unseen_bytes: int  # Counted in each call's size for a provider's hidden prompt, which no bill has shown yet.
 
 
 class Pricing:
@@ -109,7 +112,7 @@ class Pricing:
             return by_depth
 
         expected = priced(forecast.chance(passes.GUESSED_CHANCE))
-        as_so_far = expected if self._study.soft_budget else priced(forecast.chance(1))
+        as_so_far = priced(forecast.chance(passes.HOPED_CHANCE if self._study.soft_budget else 1))
         return {
             depth: replace(expected[depth], worst=to_the_end.worst, generous=as_so_far[depth].generous)
             for depth, to_the_end in priced(lambda depth: 1).items()
@@ -127,9 +130,11 @@ class Pricing:
             return part
         output, earlier = terms.output, terms.earlier_reply
         paid = reply_sizes.share_paid(terms.lane.totals)
-        part.generous = paid * estimates.expected(terms.price, load, output.generous, earlier.generous)
-        part.expected = estimates.expected(terms.price, load, output.expected, earlier.expected)
-        part.hopeful = min(paid, 1) * estimates.expected(terms.price, load, output.hopeful, earlier.hopeful)
+        price, scale = terms.price, terms.input_scale
+        seen = replace(load, fixed=max(load.fixed - load.calls * terms.unseen_bytes, 0)) if terms.unseen_bytes else load
+        part.generous = paid * estimates.expected(price, seen, output.generous, earlier.generous, scale)
+        part.expected = estimates.expected(price, load, output.expected, earlier.expected, scale)
+        part.hopeful = min(paid, 1) * estimates.expected(price, seen, output.hopeful, earlier.hopeful, scale)
         if not self._study.soft_budget:
             tokens = estimates.longest_request(load, earlier.hopeful)
             reservation = terms.highest.worst(tokens, terms.most_output, writes=tokens >= terms.cached_from)
@@ -137,7 +142,7 @@ class Pricing:
         return part
 
     def _terms_of(self, shape_id: int, kind: str) -> _Terms | None:
-        stored = self._shapes[shape_id]
+        stored, pool = self._shapes[shape_id], self._pools[shape_id]
         lane = self._lanes[stored.lane_id]
         model = registry.model_of(lane)
         tier = model.usual_tier(live=lane.live)
@@ -157,6 +162,8 @@ class Pricing:
             estimates.cached_from(model, may_cache=self._study.execution.cache),
             self._output(stored, kind, estimates.guessed_output(model, stored.shape, kind)),
             earlier_reply,
+            reply_sizes.input_scale(pool, earlier_reply.expected),
+            TOOL_OVERHEAD if stored.shape.schema and not (pool.measured or KINDS[kind].sends_history) else 0,
         )
 
     def _output(self, stored: StoredShape, kind: str, guess: float) -> _Tokens:

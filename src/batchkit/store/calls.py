@@ -31,6 +31,8 @@ class StoredNode(NamedTuple):
     steps: int
     uses: int
     replaced_id: int | None
+    fixed: int
+    replies: int
     later_turns: int  # The most calls in a row that send its history again. Its column is `heirs`.
 
 

@@ -18,7 +18,9 @@ _VERIFIED = select(shapes.c.id).where(shapes.c.lane_id == bindparam("lane"), sha
 
 
 def _record(row: Row) -> StoredShape:
-    sizes = ReplySizes(row.measured, row.output_tokens, row.thinking_tokens)
+    sizes = ReplySizes(
+        row.measured, row.output_tokens, row.thinking_tokens, row.input_tokens, row.fixed_bytes, row.replies_sent
+    )
     return StoredShape(row.id, row.lane_id, row.api, Shape(**row.spec), row.verified, sizes)
 
 

@@ -29,6 +29,7 @@ class _InRound(NamedTuple):
 
     target: Target
     kind: str
+    certainty: str
     round: int
     new: Load
 
@@ -44,7 +45,7 @@ class Budgeting:
         self._room = budget.usd - self._used
         self._groups = counter.groups
         self._likely = [
-            _InRound(group.target, group.kind, number, load)
+            _InRound(group.target, group.kind, group.certainty, number, load)
             for group in self._groups
             if group.certainty != "fallback"
             for number, load in group.by_round.items()
@@ -158,6 +159,7 @@ class Budgeting:
             round=group.round,
             calls=load.calls,
             batched=target.batched,
+            sure=group.certainty == "sure",
             lowest=estimates.expected(price, load, share * output, share * reply),
             expected=estimates.expected(price, load, output, reply),
             generous=estimates.expected(price, load, self._generous_output(group, cap), long_reply),

@@ -7,11 +7,12 @@ money, namely a call's cost over its reservation, so the money falls geometrical
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from batchkit.engine.policies.budget import MARGIN, SOFT_MARGIN
 
 _USUAL_SHARE = 0.75  # Of a budget, that a study costs. The waits are then within twofold for shares up to 0.85.
+_LOW_GUESS = 0.5  # Of the expected cost, that calls which depend on replies are taken to have.
 _SHORT_PASSES = 3  # Through the rounds, as a budget that runs out goes to ever fewer conversations.
 
 
@@ -23,6 +24,7 @@ class RoundCost:
     round: int
     calls: float
     batched: bool
+    sure: bool  # They are made whatever the replies say.
     lowest: float  # If the size of their replies is a guess, and far too high.
     expected: float
     generous: float  # As the budget will count them before it admits them.
@@ -51,6 +53,7 @@ def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -
     A user often knows the cost better than a guess at the replies does, so a budget below the guess is taken to be
     enough unless it is far below.
     """
+    costs = _within_means(room, costs)
     expected, lowest = sum(cost.expected for cost in costs), sum(cost.lowest for cost in costs)
     spent = max(min(expected, _USUAL_SHARE * room), lowest)
     fewest = rounds + 1 if spent <= room else _SHORT_PASSES * rounds  # The first wait measures the replies.
@@ -65,3 +68,26 @@ def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -
     singly = sum(cost.calls for cost in batched)
     # The last conversations need their rounds one after another, however much money is free by then.
     return max(math.ceil(min(in_parts + (rounds - 1) / 2, singly)), min(fewest, math.ceil(singly)), rounds)
+
+
+def _within_means(room: float, costs: Sequence[RoundCost]) -> Sequence[RoundCost]:
+    """The calls that will take place. A loop must end early if the budget is far too small for all its passes."""
+    unsure = _LOW_GUESS * sum(cost.expected for cost in costs if not cost.sure)
+    left = _USUAL_SHARE * room - sum(cost.lowest for cost in costs if cost.sure)
+    if left >= unsure:
+        return costs
+    if left <= 0:
+        return [cost for cost in costs if cost.sure]
+    share = left / unsure
+    return [
+        cost
+        if cost.sure
+        else replace(
+            cost,
+            calls=share * cost.calls,
+            lowest=share * cost.lowest,
+            expected=share * cost.expected,
+            reserved=share * cost.reserved,
+        )
+        for cost in costs
+    ]

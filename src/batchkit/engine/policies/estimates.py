@@ -81,10 +81,10 @@ def _writes_reasons(shape: Shape, kind: str) -> bool:
     return shape.schema is None or EXPLANATION in shape.schema["properties"]
 
 
-def expected(price: Price, load: Load, output: float, reply: float) -> float:
+def expected(price: Price, load: Load, output: float, reply: float, input_scale: float = 1) -> float:
     """`output` is the tokens that each call writes, and `reply` those of each earlier reply that it sends."""
     tokens = load.fixed / BYTES_PER_TOKEN + _carried(load, reply)
-    return load.calls * price.plain(tokens / load.calls, output)
+    return load.calls * price.plain(input_scale * tokens / load.calls, output)
 
 
 def longest_request(load: Load, reply: float) -> float:

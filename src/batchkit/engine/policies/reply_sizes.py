@@ -1,11 +1,13 @@
-"""How long to take replies to be, when money depends on it. Sizes are output tokens."""
+"""How long to take replies and requests to be, when money depends on it. Sizes are in tokens."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 from batchkit.domain.lanes import LaneTotals, ReplySizes, StoredShape
+from batchkit.grid.compile.graph import BYTES_PER_TOKEN
 
 _DOUBT = 3  # One reply is taken to be a quarter of the mean, and thirty to be nine tenths of it.
+_PRIOR_TOKENS = 100  # That count as rightly estimated, so that one short prompt does not scale long ones.
 
 
 def generous(sizes: ReplySizes, guess: float) -> float:
@@ -15,6 +17,12 @@ def generous(sizes: ReplySizes, guess: float) -> float:
         return guess * (1 + _DOUBT)
     # The first reply may be a refusal of a few words, so the guess is not given up at once.
     return max(sizes.output_tokens / count * (1 + _DOUBT / count), guess / count)
+
+
+def input_scale(sizes: ReplySizes, reply: float) -> float:
+    """The input that was billed, as a multiple of its estimate. `reply` is the size of each earlier reply in it."""
+    estimated = sizes.fixed_bytes / BYTES_PER_TOKEN + sizes.replies_sent * reply
+    return (sizes.input_tokens + _PRIOR_TOKENS) / (estimated + _PRIOR_TOKENS)
 
 
 def pooled(shapes: Iterable[StoredShape]) -> dict[int, ReplySizes]:
@@ -27,6 +35,9 @@ def pooled(shapes: Iterable[StoredShape]) -> dict[int, ReplySizes]:
         pool = by_shape[stored.id] = pools[alike]
         pool.measured += stored.sizes.measured
         pool.output_tokens += stored.sizes.output_tokens
+        pool.input_tokens += stored.sizes.input_tokens
+        pool.fixed_bytes += stored.sizes.fixed_bytes
+        pool.replies_sent += stored.sizes.replies_sent
     return by_shape
 
 

@@ -70,6 +70,9 @@ class Bill:
         sizes.measured += 1
         sizes.output_tokens += usage.output
         sizes.thinking_tokens += usage.thinking
+        sizes.input_tokens += usage.input
+        sizes.fixed_bytes += node.fixed
+        sizes.replies_sent += node.replies
         if offered == prefixes.SHARED:
             self._prefix_hit += usage.cache_read / max(usage.cache_read + usage.cache_write, 1)
         elif offered:

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from batchkit.domain.batches import Batch
-from batchkit.domain.calls.turn import Turn
 from batchkit.domain.requests import Tier
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine import tickets
 from batchkit.engine.job import Abandoned, LaneJob
 from batchkit.engine.policies import estimates, reply_sizes
+from batchkit.engine.policies.estimates import MeanSizes
 from batchkit.engine.sending.packing import Packed
 from batchkit.providers.prices import Price
 from batchkit.store import batches, calls, shapes, studies
@@ -18,7 +19,7 @@ from batchkit.store.batches import NewBatch
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
 
-NO_MONEY = "The budget cannot cover the worst case of another call."
+NO_MONEY = "The budget has no room for another call until those in flight have ended."
 
 
 class Reservation(NamedTuple):
@@ -42,24 +43,31 @@ class Purse:
 
     def __init__(self, job: LaneJob, tx: Tx, tier: Tier) -> None:
         self.left = money_left(tx, job.study)
-        self._excess = job.lane.excess_usd
-        self._paid = reply_sizes.share_paid(job.lane.totals)
-        self._price: Price | None = None  # Set only under a soft budget, as are the sizes.
-        self._outputs: dict[int, float] = {}  # By shape.
-        if job.study.soft_budget:
-            self._price = job.model.price("batch" if tier == "batch" else "standard", job.lane.served_model)
-            own = [stored for stored in shapes.of_study(tx, job.study.id) if stored.lane_id == job.lane.id]
-            pools = reply_sizes.pooled(own)
-            for stored in own:
-                guess, pool = estimates.guessed_output(job.model, stored.shape, Turn.kind), pools[stored.id]
-                is_preflight = tier != "batch" and not pool.measured
-                self._outputs[stored.id] = guess if is_preflight else reply_sizes.generous(pool, guess)
+        self._job, self._tier = job, tier
+        stored = shapes.of_study(tx, job.study.id) if job.study.soft_budget else []
+        self._shapes = {each.id: each.shape for each in stored}
+        self._pools, self._means = reply_sizes.pooled(stored), MeanSizes.of(stored, 1)
+        self._sizes = cache(self._sizes_of)
 
     def reservation(self, packed: Packed) -> Reservation:
-        held = packed.worst
-        if self._price and packed.call.shape_id in self._outputs:
-            held = min(held, self._paid * self._price.plain(packed.tokens, self._outputs[packed.call.shape_id]))
-        return Reservation(packed.worst + self._excess, held + self._excess)
+        held, excess = packed.worst, self._job.lane.excess_usd
+        if self._shapes and not packed.error and (sizes := self._sizes(packed.call.shape_id, packed.kind)):
+            price, input_scale, output = sizes
+            held = min(held, price.plain(input_scale * packed.tokens, output))
+        return Reservation(packed.worst + excess, held + excess)
+
+    def _sizes_of(self, shape_id: int, kind: str) -> tuple[Price, float, float] | None:
+        """Under a soft budget: the price after caching, the scale of the input, and the size of the reply."""
+        lane, model = self._job.lane, self._job.model
+        price = model.price("batch" if self._tier == "batch" else "standard", lane.served_model)
+        if price is None:
+            return None
+        guess, pool = estimates.guessed_output(model, self._shapes[shape_id], kind), self._pools[shape_id]
+        is_preflight = self._tier != "batch" and not pool.measured
+        output = guess if is_preflight else reply_sizes.generous(pool, guess)
+        # A packed request is known more closely than its node, so the scale can only show text that is denser.
+        input_scale = max(reply_sizes.input_scale(pool, self._means.reply(lane.id, kind, 0)), 1)
+        return price.scaled(reply_sizes.share_paid(lane.totals)), input_scale, output
 
 
 def commit(

@@ -31,6 +31,7 @@ class Packed(NamedTuple):
     offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
     error: str | None = None  # Why it cannot be sent.
     reply_worst: float = 0.0  # The part of `worst` that is for its reply.
+    kind: str = ""
 
     def without_prompt(self) -> "Packed":
         """What one more answer to the same request adds."""
@@ -140,7 +141,7 @@ class _Packer:
         input_rate, output_rate = self.price.worst_rates(most_tokens, writes=writes_cache) if self.price else (0, 0)
         reply_worst = self.model.most_output(shape) * output_rate
         worst = most_tokens * input_rate + reply_worst
-        return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst)
+        return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst, node.kind)
 
     def _seed(self, pick: Ready, node: StoredNode, grid_seed: int) -> int:
         """A seed of 31 bits that is this request's own, so that replicates still differ."""

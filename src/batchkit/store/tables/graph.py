@@ -126,6 +126,9 @@ shapes = Table(
     counter("measured"),
     counter("output_tokens"),
     counter("thinking_tokens"),
+    counter("input_tokens"),
+    counter("fixed_bytes"),
+    counter("replies_sent"),
     Index("shapes_lane", "lane_id"),
 )
 
