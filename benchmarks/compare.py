@@ -4,6 +4,8 @@ Each peer is installed, once, in a virtual environment of its own.
 """
 
 import argparse
+import json
+import math
 import subprocess
 import sys
 import venv
@@ -44,6 +46,9 @@ def ladder(replicates, turns, models=BOTH, system_characters=1200):
 def as_grid(work, **execution):
     grid = {key: work[key] for key in ("models", "replicates", "system")}
     turns = [{"user": text} for text in work["turns"]]
+    if "items" in work:
+        grid["factors"] = {"item": "items.jsonl"}
+        turns[0]["user"] += "{{ item.text }}"
     return grid | {
         "name": "ladder",
         "turns": turns,
@@ -73,18 +78,21 @@ class Comparison:
         for tool in ["batchkit", *(tool for tool in self.tools if tools is None or tool in tools)]:
             with bench(**config) as place:
                 if tool == "batchkit":
+                    if "items" in work:
+                        place.write("items.jsonl", "".join(json.dumps({"text": text}) + "\n" for text in work["items"]))
                     measured = place.batchkit("submit", place.write("grid.yaml", as_grid(work, **execution)), "--yes")
                 else:
                     script = ROOT / "benchmarks" / "peers" / SCRIPTS[tool]
                     measured = place.measure(self.python(tool), script, place.write("work.json", work), **OFFLINE)
                 results[tool] = measured, place.ledger()
-            needed = len(work["models"]) * work["replicates"] * len(work["turns"])
+            needed = len(work["models"]) * work["replicates"] * len(work["turns"]) * len(work.get("items", [""]))
             if results[tool][1]["requests"] != needed:
                 print(f"{tool} was billed for {results[tool][1]['requests']} requests, of {needed} needed.")
         return results
 
-    def overhead(self, replicates, tools=None):
-        results = self.run(ladder(replicates, 10), {"reply_chars": 600}, tools)
+    def ladder(self):
+        replicates = 500
+        results = self.run(ladder(replicates, 10), {"reply_chars": 600})
         ours, turns = results["batchkit"][0], 20 * replicates
         rows = [
             (
@@ -98,11 +106,21 @@ class Comparison:
         ]
         print_table((f"The ladder, {turns:,} turns", "CPU", "For each turn", "Over batchkit's", "Memory"), rows)
 
-    def ladder(self):
-        self.overhead(500)
-
     def long(self):
-        self.overhead(5000, ["bare loop"])
+        self.beside_bare_loop("The ladder", ladder(5000, 10))
+
+    def items(self):
+        stories = [f" It is about ship number {number}." for number in range(5000)]
+        self.beside_bare_loop("Distinct items", ladder(1, 10) | {"items": stories})
+
+    def beside_bare_loop(self, name, work):
+        results = self.run(work, {"reply_chars": 600}, ["bare loop"])
+        bare = results["bare loop"][0].cpu if "bare loop" in results else math.nan
+        rows = [
+            (tool, f"{run.cpu:.1f} s", f"{run.cpu / bare:.2f}x", f"{run.megabytes:.0f} MB")
+            for tool, (run, _) in results.items()
+        ]
+        print_table((f"{name}, 100,000 turns", "CPU", "Over the bare loop's", "Memory"), rows)
 
     def stalls(self):
         results = self.run(ladder(50, 10), {"preset": "stalls", "reply_chars": 600}, stall_after="2s")
@@ -127,7 +145,7 @@ class Comparison:
 
 
 def main():
-    workloads = ["ladder", "long", "stalls", "slow", "caching"]
+    workloads = ["ladder", "long", "items", "stalls", "slow", "caching"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=workloads, default=workloads)
     parser.add_argument("--peers", nargs="*", choices=SCRIPTS, default=list(SCRIPTS))

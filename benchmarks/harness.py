@@ -37,6 +37,7 @@ class Bench:
         self.environ = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
+            "PYTHONPATH": str(ROOT / "src"),
             "BATCHKIT_DATABASE_URL": f"sqlite:///{folder / 'store.db'}",
             "BATCHKIT_POLL_SECONDS": str(POLL_SECONDS),
         }

@@ -1,6 +1,8 @@
 """`batchkit plan` on a million calls, in several shapes: python -m benchmarks.plan"""
 
+import argparse
 import json
+from pathlib import Path
 
 from benchmarks.harness import bench, print_table
 from benchmarks.shapes import SMALL, grid, script
@@ -11,20 +13,44 @@ def from_rows(place, rows, turns, **more):
     return grid([{"user": "Retell this: {{ item.text }}"}, *script(turns - 1)], factors={"item": "items.csv"}, **more)
 
 
-JUDGE = {"kind": {"judge": {"models": [SMALL], "prompt": "Is this kind?\n{{ reply }}", "answer": "boolean"}}}
+def judge(prompt):
+    return {"kind": {"judge": {"models": [SMALL], "prompt": prompt, "answer": "boolean"}}}
+
+
+JUDGE = judge("Is this kind?\n{{ reply }}")
 SHAPES = {
     "100,000 replicates of 10 turns": lambda place: grid(script(10), replicates=100_000),
     "5,000 rows, 20 replicates, 10 turns": lambda place: from_rows(place, 5_000, 10, replicates=20),
     "100,000 rows, 10 turns": lambda place: from_rows(place, 100_000, 10),
     "100,000 rows, 5 turns, each judged": lambda place: from_rows(place, 100_000, 5, measures=JUDGE),
+    "The same, with a judge that reads the row": lambda place: from_rows(
+        place, 100_000, 5, measures=judge("Is this true to the story?\n{{ item.text }}\n{{ reply }}")
+    ),
+    "The same, with a condition on the row": lambda place: from_rows(
+        place, 100_000, 5, measures=JUDGE, exclude=["item.text == ''"]
+    ),
 }
 
 
-def row(name):
+def row(name, beside):
     with bench() as place:
-        run = place.batchkit("plan", place.write("grid.yaml", SHAPES[name](place)), "--json")
-    return name, f"{json.loads(run.output)['calls']:,}", f"{run.seconds:.1f} s", f"{run.megabytes:.0f} MB"
+        command = ("plan", place.write("grid.yaml", SHAPES[name](place)), "--json")
+        run = place.batchkit(*command)
+        calls = json.loads(run.output)["calls"]
+        figures = [name, f"{calls:,}", f"{run.cpu:.1f} s", f"{run.megabytes:.0f} MB"]
+        if beside:
+            place.environ["PYTHONPATH"] = str(beside.resolve() / "src")
+            place.environ["BATCHKIT_DATABASE_URL"] += ".older"
+            older = place.batchkit(*command)
+            assert json.loads(older.output)["calls"] == calls
+            figures.append(f"{older.cpu:.1f} s ({older.cpu / run.cpu:.1f}x)")
+    return figures
 
 
 if __name__ == "__main__":
-    print_table(("`plan`", "Calls", "Time", "Memory"), map(row, SHAPES))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="Part of a shape's name.")
+    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="An older version, to plan the same grids.")
+    given = parser.parse_args()
+    headings = ["`plan`", "Calls", "CPU", "Memory", *(["The older version's CPU"] if given.beside else [])]
+    print_table(headings, (row(name, given.beside) for name in SHAPES if given.only in name))

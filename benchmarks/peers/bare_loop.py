@@ -38,10 +38,11 @@ def openai_round(client, model, histories):
 
 
 def climb(client, one_round, model):
-    histories = [[] for _ in range(work["replicates"])]
+    items = [item for item in work.get("items", [""]) for _ in range(work["replicates"])]
+    histories = [[] for _ in items]
     for turn in work["turns"]:
-        for said in histories:
-            said.append({"role": "user", "content": turn})
+        for item, said in zip(items, histories, strict=True):
+            said.append({"role": "user", "content": turn if said else turn + item})
         for index, text in one_round(client, model, histories).items():
             histories[int(index)].append({"role": "assistant", "content": text})
 

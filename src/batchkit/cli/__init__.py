@@ -50,7 +50,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(100_000, 20, 100)  # Bulk work makes millions of objects and hardly any cycles.
+    gc.set_threshold(400_000, 20, 100)  # Bulk work makes millions of objects and hardly any cycles.
     streams.install()
     signals.exit_cleanly()
     try:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from batchkit.domain.lanes import Lane, StoredShape
+from batchkit.domain.loops import LaterNodes
 from batchkit.domain.states import UNFINISHED
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Money, Outlook, StudyRecord
 from batchkit.engine import waking
@@ -37,7 +38,7 @@ def review(job: Job) -> Next:
     with job.store.read() as tx:
         study = studies.get(tx, job.study.id)
         split: Split = "replicate" if study.budget else None
-        later = loops.later_nodes(tx, study.id) if loops.any_gated(tx, study.id) else []
+        later = _later_nodes(job, tx, study)
         standing = _Standing(
             study,
             list(calls.unfinished(tx, study.id, split)),
@@ -64,6 +65,14 @@ def review(job: Job) -> Next:
             job.log("budget reviewed", last_rank=allowance.last_rank, projected_usd=outlook.projected_usd)
             waking.wake_lanes(tx, study.id)
     return Next()
+
+
+def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
+    """What is behind the study's gates. That is most of its nodes, and only a revision changes it."""
+    known, key = job.runtime.later_nodes, (study.id, study.revision)
+    if key not in known and loops.any_gated(tx, study.id):
+        known[key] = loops.later_nodes(tx, study.id)
+    return known.get(key, [])
 
 
 def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
 from batchkit.domain.lanes import Lane
+from batchkit.domain.loops import LaterNodes
 from batchkit.domain.requests import Route
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine import processes
@@ -37,6 +38,7 @@ class Runtime:
         self.ruled_out: set[tuple[str, str]] = set()  # Each batch's label, with a remote batch found not to be it.
         self.landed: set[int] = set()  # Live calls, by batch, whose requests are over but not yet recorded.
         self.pacers: dict[int, Pacer] = {}  # By lane, between its runs of live calls.
+        self.later_nodes: dict[tuple[int, int], list[LaterNodes]] = {}  # By study and revision.
         self._bulk = ThreadPoolExecutor(1, "bulk")
         self._clients: dict[tuple[Route, Account, bool], Client] = {}
         self._slots: dict[tuple[str, int], Slots] = {}

@@ -2,18 +2,33 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, case, cast, delete, func, insert, select, text, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Executable,
+    bindparam,
+    case,
+    cast,
+    delete,
+    func,
+    insert,
+    select,
+    text,
+    update,
+)
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.turn import Scripted, Turn
 from batchkit.domain.states import ANSWERED, UNFINISHED, CallState
 from batchkit.domain.studies import Allowance
-from batchkit.jsonio import Json
+from batchkit.jsonio import Json, loads
 from batchkit.store import ids, tables
+from batchkit.store.columns import unescaped
 from batchkit.store.tables import calls, lanes, nodes, prompts, quotes, shapes, tallies
-from batchkit.store.transaction import Tx
+from batchkit.store.transaction import Among, Tx
 
 Split = Literal["replicate", "rank"] | None  # A column by which unfinished calls are summed apart.
 
@@ -107,31 +122,56 @@ class UnfinishedCalls(NamedTuple):
 
 _STATES = {state.value: state for state in CallState}  # Several times as quick as calling the class.
 _NODE = select(*(nodes.c[name] for name in StoredNode._fields[:-1]), nodes.c.heirs)
+_TO_EVALUATE = (
+    select(calls.c.id, calls.c.state, calls.c.step)
+    .where(calls.c.id.between(bindparam("low"), bindparam("high")), text(tables.TO_EVALUATE))
+    .order_by(calls.c.id)
+    .limit(bindparam("most"))
+)
+_QUOTES = StoredNode._fields.index("quotes")
+_node = partial(tuple.__new__, StoredNode)  # Three times as quick as the constructor.
+_progress = partial(tuple.__new__, Progress)
 
 
 def nodes_by_id(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    found = tx.tuples(StoredNode, _NODE.where(tx.among(nodes.c.id, node_ids))) if node_ids else ()
-    return {node[0]: node for node in found}
+    return _stored_nodes(tx.about(_select_nodes, node_ids))
+
+
+def _select_nodes(among: Among) -> Executable:
+    return _NODE.where(among(nodes.c.id))
 
 
 def with_ancestors(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    if not node_ids:
-        return {}
-    line = select(nodes.c.id, nodes.c.parent_id).where(tx.among(nodes.c.id, node_ids)).cte(recursive=True)
-    line = line.union(select(nodes.c.id, nodes.c.parent_id).join(line, nodes.c.id == line.c.parent_id))
-    return nodes_by_id(tx, tx.run(select(line.c.id)).scalars().all())
+    return _stored_nodes(tx.about(_select_with_ancestors, node_ids))
 
 
-def dependents(tx: Tx, node_ids: Collection[int]) -> list[tuple[int, int]]:
+def _select_with_ancestors(among: Among) -> Executable:
+    line = select(nodes.c.id).where(among(nodes.c.id)).cte(recursive=True)
+    line = line.union(select(nodes.c.parent_id).join(line, nodes.c.id == line.c.id))
+    return _NODE.where(nodes.c.id.in_(select(line.c.id)))
+
+
+def _stored_nodes(rows: Sequence[tuple[Any, ...]]) -> dict[int, StoredNode]:
+    """By id. This runs for each earlier turn of each call that is sent."""
+    return {
+        row[0]: _node(row if row[_QUOTES] is None else (*row[:_QUOTES], loads(row[_QUOTES]), *row[_QUOTES + 1 :]))
+        for row in rows
+    }
+
+
+def dependents(tx: Tx, node_ids: Collection[int]) -> Sequence[tuple[int, ...]]:
     """(node, needed node) for each node that continues or quotes one of these."""
-    continuing = select(nodes.c.id, nodes.c.parent_id).where(tx.among(nodes.c.parent_id, node_ids))
-    quoting = select(quotes.c.node_id, quotes.c.quoted_id).where(tx.among(quotes.c.quoted_id, node_ids))
-    return [(node_id, needed) for node_id, needed in tx.all(continuing.union_all(quoting))]
+    return tx.about(_select_dependents, node_ids)
+
+
+def _select_dependents(among: Among) -> Executable:
+    continuing = select(nodes.c.id, nodes.c.parent_id).where(among(nodes.c.parent_id))
+    return continuing.union_all(select(quotes.c.node_id, quotes.c.quoted_id).where(among(quotes.c.quoted_id)))
 
 
 def of_nodes(tx: Tx, node_ids: Collection[int], first: int, last: int) -> list[int]:
     """The calls that these nodes have, from the first of these replicates to the last."""
-    start = nodes.c.id * ids.call(1, 0)
+    start = nodes.c.id * ids.REPLICATES
     own = calls.c.id.between(start + first, start + last)
     return [
         row[0] for row in tx.all(select(calls.c.id).join_from(nodes, calls, own).where(tx.among(nodes.c.id, node_ids)))
@@ -144,8 +184,14 @@ def keys(tx: Tx, node_ids: Collection[int]) -> dict[int, bytes]:
 
 
 def prompts_by_id(tx: Tx, prompt_ids: Collection[int]) -> dict[int, StoredPrompt]:
-    rows = tx.all(select(prompts).where(tx.among(prompts.c.id, prompt_ids))) if prompt_ids else ()
-    return {prompt_id: StoredPrompt(text, detail or {}) for prompt_id, text, detail in rows}
+    return {
+        prompt_id: StoredPrompt(unescaped(text), loads(detail) if detail else {})
+        for prompt_id, text, detail in tx.about(_select_prompts, prompt_ids)
+    }
+
+
+def _select_prompts(among: Among) -> Executable:
+    return select(prompts).where(among(prompts.c.id))
 
 
 def _of_study(study_id: int) -> ColumnElement[bool]:
@@ -153,15 +199,22 @@ def _of_study(study_id: int) -> ColumnElement[bool]:
 
 
 def states(tx: Tx, call_ids: Collection[int]) -> dict[int, CallState]:
-    found = tx.raw(select(calls.c.id, calls.c.state).where(tx.among(calls.c.id, call_ids))) if call_ids else ()
-    return {call_id: _STATES[state] for call_id, state in found}
+    return {call_id: _STATES[state] for call_id, state in tx.about(_select_states, call_ids)}
+
+
+def _select_states(among: Among) -> Executable:
+    return select(calls.c.id, calls.c.state).where(among(calls.c.id))
 
 
 def progress(tx: Tx, call_ids: Collection[int]) -> dict[int, Progress]:
-    found = tx.raw(select(*(calls.c[name] for name in Progress._fields)).where(tx.among(calls.c.id, call_ids)))
     return {
-        call: Progress(call, _STATES[state], batch, step, bool(wanted)) for call, state, batch, step, wanted in found
+        call: _progress((call, _STATES[state], batch, step, bool(wanted)))
+        for call, state, batch, step, wanted in tx.about(_select_progress, call_ids)
     }
+
+
+def _select_progress(among: Among) -> Executable:
+    return select(*(calls.c[name] for name in Progress._fields)).where(among(calls.c.id))
 
 
 def ready(tx: Tx, lane_id: int, limit: int, allowance: Allowance | None) -> list[Ready]:
@@ -183,8 +236,8 @@ def in_batch(tx: Tx, batch_id: int) -> list[HeldCall]:
 
 
 def to_evaluate(tx: Tx, study_id: int, limit: int) -> list[Unevaluated]:
-    query = select(calls.c.id, calls.c.state, calls.c.step).where(_of_study(study_id), text(tables.TO_EVALUATE))
-    found = tx.all(query.order_by(calls.c.id).limit(limit))
+    low, high = ids.calls(study_id)
+    found = tx.raw(_TO_EVALUATE, low=low, high=high, most=limit)
     return [Unevaluated(call_id, _STATES[state], step) for call_id, state, step in found]
 
 
@@ -250,11 +303,11 @@ def _move(
         return 0
     query = update(calls).where(tx.among(calls.c.id, call_ids), calls.c.state == old, *guards)
     query = query.values({"state": new, "batch_id": None} | values)
-    moved = tx.all(query.returning(calls.c.shape_id, calls.c.turn, calls.c.wanted))
-    counted = Counter((shape_id, turn) for shape_id, turn, wanted in moved if wanted and shape_id is not None)
-    for (shape_id, turn), count in counted.items():
-        tx.tally[shape_id, turn, old] -= count
-        tx.tally[shape_id, turn, new] += count
+    moved = tx.raw(query.returning(calls.c.shape_id, calls.c.turn, calls.c.wanted))
+    for (shape_id, turn, wanted), count in Counter(moved).items():
+        if wanted and shape_id is not None:
+            tx.tally[shape_id, turn, old] -= count
+            tx.tally[shape_id, turn, new] += count
     return len(moved)
 
 

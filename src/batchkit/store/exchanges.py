@@ -1,10 +1,11 @@
 """What was said in a call: the user's text, and each step of the reply."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
-from sqlalchemy import null, select
+from sqlalchemy import ColumnElement, Executable, null, select
 
 from batchkit.domain.calls.imported import ImportedContext
 from batchkit.domain.calls.kinds import KINDS
@@ -17,7 +18,7 @@ from batchkit.store.calls import StoredNode
 from batchkit.store.columns import ESCAPE, unescaped
 from batchkit.store.prompts import Prompts
 from batchkit.store.tables import renders, replies, tool_results
-from batchkit.store.transaction import Row, Tx
+from batchkit.store.transaction import Among, Tx
 
 TOOL_STEP = "tool"  # The finish of a step whose tool calls were answered, and that the turn went on from.
 
@@ -57,6 +58,7 @@ class ReplyStep(NamedTuple):
 
 
 _reply_step = partial(tuple.__new__, ReplyStep)  # Three times as quick as the constructor.
+_NULL = null()
 _DETAIL = ReplyStep._fields.index("detail")
 
 
@@ -105,12 +107,12 @@ class Exchanges:
         self.prompts = Prompts(tx, self.nodes.values())
         self._paths: dict[int, list[tuple[int, StoredNode]]] = {}
         if history:
-            call_ids = {earlier for call_id in call_ids for earlier in self._calls_up_to(call_id)}
+            call_ids = set(chain.from_iterable(map(self._calls_up_to, call_ids)))
         self.steps = _steps(tx, call_ids, native=native)
         self._tool_results = _tool_results(tx, self.steps)
         has_rendered = any(self.has_rendered_user(node) for node in self.nodes.values() if node.detailed)
-        rendered = _rendered_texts(tx, call_ids) if has_rendered else ()
-        self._rendered = {call_id: text for call_id, text, _ in rendered}
+        rendered = tx.about(_select_rendered, call_ids) if has_rendered else ()
+        self._rendered = {call_id: unescaped(text) for call_id, text, _ in rendered}
         self._cut_users = {call_id for call_id, _, is_cut in rendered if is_cut}
 
     def __getitem__(self, call_id: int) -> Exchange:
@@ -121,11 +123,11 @@ class Exchanges:
     def path(self, node_id: int) -> list[tuple[int, StoredNode]]:
         """The nodes of a conversation, from its first to this one, each after the id of its replicate 0."""
         if node_id not in self._paths:
-            path = []
-            node = self.nodes.get(node_id)
+            path, stored = [], self.nodes
+            node = stored.get(node_id)
             while node:
-                path.append((ids.call(node.id, 0), node))
-                node = self.nodes.get(node.parent_id or 0)
+                path.append((node.id * ids.REPLICATES, node))
+                node = stored.get(node.parent_id or 0)
             self._paths[node_id] = path[::-1]
         return self._paths[node_id]
 
@@ -202,12 +204,9 @@ class Exchanges:
 
 
 def _steps(tx: Tx, call_ids: Collection[int], *, native: bool) -> dict[int, list[ReplyStep]]:
-    if not call_ids:
-        return {}
-    columns = [null() if name == "native" and not native else replies.c[name] for name in ReplyStep._fields]
-    query = select(*columns).where(tx.among(replies.c.call_id, call_ids)).order_by(replies.c.call_id, replies.c.step)
     by_call: dict[int, list[ReplyStep]] = {}
-    for row in tx.raw(query):  # This runs for each earlier turn of each call that is sent.
+    # This runs for each earlier turn of each call that is sent.
+    for row in tx.about(_select_native_steps if native else _select_steps, call_ids):
         step = _reply_step(row)
         if step.detail is not None or ESCAPE in step.text:
             step = step._replace(detail=row[_DETAIL] and loads(row[_DETAIL]), text=unescaped(step.text))
@@ -218,6 +217,15 @@ def _steps(tx: Tx, call_ids: Collection[int], *, native: bool) -> dict[int, list
     return by_call
 
 
+def _select_steps(among: Among, native: ColumnElement[Any] = _NULL) -> Executable:
+    columns = [native if name == "native" else replies.c[name] for name in ReplyStep._fields]
+    return select(*columns).where(among(replies.c.call_id)).order_by(replies.c.call_id, replies.c.step)
+
+
+def _select_native_steps(among: Among) -> Executable:
+    return _select_steps(among, replies.c.native)
+
+
 def _tool_results(tx: Tx, steps: Mapping[int, list[ReplyStep]]) -> dict[tuple[int, int, int], str]:
     """By call, step and position."""
     calling = [call_id for call_id, own in steps.items() if own[0].finish == TOOL_STEP]
@@ -225,5 +233,5 @@ def _tool_results(tx: Tx, steps: Mapping[int, list[ReplyStep]]) -> dict[tuple[in
     return {(call_id, step, position): text for call_id, step, position, text in found}
 
 
-def _rendered_texts(tx: Tx, call_ids: Collection[int]) -> Sequence[Row]:
-    return tx.all(select(renders).where(tx.among(renders.c.call_id, call_ids)))
+def _select_rendered(among: Among) -> Executable:
+    return select(renders).where(among(renders.c.call_id))

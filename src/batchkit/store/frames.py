@@ -13,7 +13,7 @@ from batchkit.store.exchanges import Exchange, Exchanges
 from batchkit.store.tables import calls, cells, nodes, places, replies
 from batchkit.store.transaction import Tx
 
-REPLICATES = ids.call(1, 0)  # A call's id is its node's id times this, plus its replicate.
+REPLICATES = ids.REPLICATES
 _TEXT_AT_A_TIME = 8_000_000  # Bytes.
 _FINAL = ("done", "silent")  # A verdict that is still being checked has an answer, but perhaps not its last.
 

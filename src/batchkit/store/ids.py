@@ -4,6 +4,7 @@ import re
 
 _REPLICATE_BITS = 20
 _SERIAL_BITS = 26
+REPLICATES = 1 << _REPLICATE_BITS  # A call's id is its node's id times this, plus its replicate.
 LAST_SHUFFLE = (1 << _REPLICATE_BITS) - 1
 LAST_STUDY = 2 ** (63 - _SERIAL_BITS - _REPLICATE_BITS) - 2
 

@@ -45,7 +45,7 @@ class _GateCall(NamedTuple):
 
 def done_calls(tx: Tx, gate_ids: Collection[int]) -> list[int]:
     """The calls of these gates that have let their conversations go on."""
-    of_gate = calls.c.id.between(nodes.c.id * ids.call(1, 0), (nodes.c.id + 1) * ids.call(1, 0) - 1)
+    of_gate = calls.c.id.between(nodes.c.id * ids.REPLICATES, (nodes.c.id + 1) * ids.REPLICATES - 1)
     query = select(calls.c.id).select_from(nodes).join(calls, of_gate).where(tx.among(nodes.c.id, gate_ids))
     return list(tx.run(query.where(calls.c.state == CallState.DONE)).scalars()) if gate_ids else []
 

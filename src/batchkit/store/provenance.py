@@ -59,7 +59,7 @@ def served(tx: Tx, study_id: int) -> list[Served]:
 
 def ledger(tx: Tx, study_id: int) -> Iterator[LedgerLine]:
     """Every attempt of a study, in the order of its calls."""
-    kind = select(nodes.c.kind).where(nodes.c.id == attempts.c.call_id // ids.call(1, 0)).scalar_subquery()
+    kind = select(nodes.c.kind).where(nodes.c.id == attempts.c.call_id // ids.REPLICATES).scalar_subquery()
     sent = (kind, lanes.c.provider, lanes.c.model, batches.c.remote_id, batches.c.tier, batches.c.revision)
     query = select(*sent, *attempts.c[LedgerLine._fields[len(sent) :]])
     query = query.select_from(attempts.join(batches, batches.c.id == attempts.c.batch_id).join(lanes))

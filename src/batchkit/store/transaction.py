@@ -1,8 +1,8 @@
 """A transaction, with the bulk operations that each database does its own way."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -11,12 +11,14 @@ from sqlalchemy import (
     ARRAY,
     JSON,
     BigInteger,
+    BindParameter,
     Column,
     ColumnElement,
     Connection,
     CursorResult,
     Executable,
     Select,
+    String,
     Table,
     Text,
     TypeDecorator,
@@ -33,13 +35,25 @@ from sqlalchemy.dialects import sqlite
 from batchkit.jsonio import dumps, loads
 
 Row = sqlalchemy.Row[*tuple[Any, ...]]  # As a query gives it. It never leaves the store.
+Among = Callable[[ColumnElement[Any]], ColumnElement[bool]]  # Says that a column holds one of the ids in question.
 Named = TypeVar("Named", bound=tuple[Any, ...])
 _ROWS_AT_ONCE = 25  # In one INSERT, which SQLite does in little more than half the time of as many single ones.
-_LISTED = text("SELECT value FROM json_each(:listed)")  # As text, since building it takes longer than a small query.
+_LISTED = text("SELECT value FROM json_each(:ids)")  # As text, since building it takes longer than a small query.
 _TALLY = text(
     "INSERT INTO tallies (shape_id, turn, state, calls) VALUES (:shape_id, :turn, :state, :calls) "
     "ON CONFLICT (shape_id, turn, state) DO UPDATE SET calls = tallies.calls + excluded.calls"
 )
+
+
+def _among(listed: BindParameter[str], postgres: bool, column: ColumnElement[Any]) -> ColumnElement[bool]:
+    if postgres:
+        return column == any_(cast(listed, ARRAY(BigInteger)))
+    return column.in_(_LISTED.bindparams(listed))
+
+
+@cache
+def _built(query: Callable[[Among], Executable], postgres: bool) -> Executable:
+    return query(partial(_among, bindparam("ids", type_=String), postgres))
 
 
 class Tx:
@@ -59,10 +73,14 @@ class Tx:
         """Rows as named tuples, whose fields are quicker to read than a row's."""
         return map(partial(tuple.__new__, kind), self.all(statement))
 
-    def raw(self, statement: Executable) -> Sequence[tuple[Any, ...]]:
+    def raw(self, statement: Executable, **parameters: Any) -> Sequence[tuple[Any, ...]]:
         """A query's rows as the driver gives them, which takes half the time. No column's type converts its values."""
-        with self.run(statement) as result:
+        with self.run(statement, parameters) as result:
             return result.cursor.fetchall()
+
+    def about(self, query: Callable[[Among], Executable], ids: Collection[int]) -> Sequence[tuple[Any, ...]]:
+        """As `raw`, for a query about some ids. It is built only once, since that takes longer than a small query."""
+        return self.raw(_built(query, self.postgres), ids=self._listed(ids)) if ids else ()
 
     def columns(self, query: Select[*tuple[Any, ...]]) -> list[list[Any]]:
         """A query's columns, with its rows in no order. They come as JSON, in a third of the time that rows take.
@@ -82,10 +100,11 @@ class Tx:
 
     def among(self, column: ColumnElement[Any], ids: Collection[int]) -> ColumnElement[bool]:
         """`column IN ids`, as one parameter however many they are."""
+        return _among(bindparam("ids", self._listed(ids), unique=True), self.postgres, column)
+
+    def _listed(self, ids: Collection[int]) -> str:
         listed = dumps(list(ids)).decode()
-        if self.postgres:
-            return column == any_(cast(literal("{" + listed[1:-1] + "}"), ARRAY(BigInteger)))
-        return column.in_(_LISTED.bindparams(bindparam("listed", listed, unique=True)))
+        return "{" + listed[1:-1] + "}" if self.postgres else listed
 
     def looked_up(self, column: ColumnElement[Any], values: Mapping[int, int]) -> ColumnElement[int]:
         """`values[column]`, as one parameter however many they are."""

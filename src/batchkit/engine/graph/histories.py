@@ -40,7 +40,7 @@ class Histories:
     def __init__(self, tx: Tx, call_ids: Collection[int]) -> None:
         self.exchanges = Exchanges(tx, call_ids, history=True, native=True)
         self._quoted = self._read_quotes(tx, call_ids)
-        self._openings: dict[int, tuple[list[Message], int]] = {}  # By node.
+        self._openings: dict[int, tuple[list[Message], int]] = {}  # By prompt.
 
     def _read_quotes(self, tx: Tx, call_ids: Collection[int]) -> Exchanges:
         """The calls from which questions are written. What a turn quotes is in its stored text already."""
@@ -93,7 +93,7 @@ class Histories:
             if node.detailed and (turn := self.exchanges.imported(node)):
                 imported += turn.messages
                 continue
-            opening, size = openings.get(node.id) or self._opening(earlier)
+            opening, size = openings.get(node.prompt_id) or self._opening(earlier)
             messages += opening
             prompt_bytes += size
             for step in steps:
@@ -117,13 +117,14 @@ class Histories:
         return History(system, messages, prompt_bytes, reply_tokens, cached_tokens)
 
     def _opening(self, call_id: int) -> tuple[list[Message], int]:
-        """What comes before a turn's reply, and its size. It serves every replicate unless it quotes a reply."""
+        """What comes before a turn's reply, and its size. A plain text serves every call that has its prompt."""
         node, user, *_ = self.exchanges[call_id]
         messages, size = [Message.of_text(Speaker.USER, user)], size_of(user) + MESSAGE_OVERHEAD
-        if node.detailed and (scripted := self.exchanges.scripted_tool_call(node)):
+        scripted = self.exchanges.scripted_tool_call(node)
+        if scripted:
             result = scripted.in_turn(node.turn)
             messages += [Message(Speaker.ASSISTANT, (result.call,)), Message(Speaker.TOOL, (result,))]
             size += len(dumps(asdict(scripted))) + 2 * MESSAGE_OVERHEAD
-        if not self.exchanges.has_rendered_user(node):
-            self._openings[node.id] = messages, size
+        if not (scripted or self.exchanges.has_rendered_user(node)):
+            self._openings[node.prompt_id] = messages, size
         return messages, size
