@@ -1,12 +1,16 @@
 """Stored readings are a cache: they spare reading a reply twice, and no result depends on them."""
 
+import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 from sqlalchemy import delete, func, select, update
 
 from batchkit.measures import cache, rules
+from batchkit.store import frames
 from batchkit.store.tables import readings
 from tests.lab import MODELS, ladder
 
@@ -50,6 +54,29 @@ def read(monkeypatch):
 
     monkeypatch.setattr(rules.Reader, "read", noting)
     return replies
+
+
+def test_a_revision_takes_over_the_places_of_the_last_only_if_they_are_the_same(each_lab, monkeypatch):
+    each_lab.sim.config.reply = echo
+    asked, places_of = [], frames.places_of
+    monkeypatch.setattr(frames, "places_of", lambda tx, cells: asked.append(cells) or places_of(tx, cells))
+    assert mean(each_lab.run(grid())) == (3, 2)
+    assert mean(each_lab.run(grid(analyses={"twice": {"mean": "rating * 2"}}))) == (6, 2)
+    assert len(asked) == 1
+    assert mean(each_lab.run(grid(factors={"said": ["2", "4", "6"]}))) == (4, 3)
+    assert mean(each_lab.run(grid(factors={"said": ["2", "4", "6"]}, turns=[{"user": "{{ said }}"}] * 2))) == (4, 6)
+    assert len(asked) == 3
+
+
+def test_a_later_report_loads_neither_the_engine_nor_the_price_list(lab):
+    lab.sim.config.reply = echo
+    study = lab.run(grid(factors={"said": ["Hard to say."]}))
+    (note,) = [note for note in study.report()["notes"] if "for about $" in note]
+    code = "import batchkit, sys; print(batchkit.Workspace().study(sys.argv[1]).report()['notes'], *sys.modules)"
+    environ = os.environ | {"BATCHKIT_DATABASE_URL": str(lab.store.url)}
+    printed = subprocess.check_output([sys.executable, "-c", code, study.name], env=environ, text=True)
+    assert note.rpartition("`")[2] in printed
+    assert {"genai_prices", "scipy", "batchkit.engine", "batchkit.providers.clients"}.isdisjoint(printed.split())
 
 
 def test_a_reply_is_read_once_by_each_rule(each_lab, read):

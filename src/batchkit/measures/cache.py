@@ -62,7 +62,7 @@ class Cache:
         `key` names the columns that tell rows apart, with the id first. `wanted` has at least the id, and no row
         twice. `work_out` gives the rows for a part of it, and those for which `lasting` holds are stored.
         """
-        found = self._stored(rule, wanted[key[0]], key)
+        found = self.stored(rule, wanted[key[0]], key)
         lacking = wanted
         if found is not None:
             shared = [name for name in key if name in wanted.columns]
@@ -106,7 +106,7 @@ class Cache:
         found += readings.blocks(self._tx, self._study_id, self._version, rule, first, last)
         return [block for block in found if block.id not in self._replaced]
 
-    def _stored(self, rule: str, wanted: pl.Series, key: Sequence[str]) -> pl.DataFrame | None:
+    def stored(self, rule: str, wanted: pl.Series, key: Sequence[str]) -> pl.DataFrame | None:
         """The stored rows that have these ids."""
         if wanted.is_empty():
             return None
@@ -126,7 +126,9 @@ class Cache:
         if len(small) > _MOST_SMALL_BLOCKS:
             self._replaced.update(small)
             self.add(rule, pl.concat(small.values()).unique(key).sort(key))
-        rows = pl.concat(frames).filter(pl.col(key[0]).is_in(wanted.implode()))
+        rows = pl.concat(frames)
+        if not rows[key[0]].equals(wanted):
+            rows = rows.filter(pl.col(key[0]).is_in(wanted.implode()))
         overlap = any(earlier[1] >= later[0] for earlier, later in pairwise(spans))
         return rows.unique(key, maintain_order=True) if overlap else rows  # Two readers may have stored the same rows.
 

@@ -6,7 +6,7 @@ to each distinct combination of codes. That is quick, and an expression cannot c
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import polars as pl
 
@@ -86,7 +86,7 @@ def by_distinct(function: Callable[..., Any], columns: Sequence[pl.Series], dtyp
         return results
     if distinct.height == 1:
         return results.new_from_index(0, rows.height)
-    telling = [column.name for column in distinct if column.null_count() < distinct.height]
+    telling = [column.name for column in distinct if column.dtype.is_nested() or column.n_unique() > 1]
     table = distinct.select(*telling, results)
     return looked_up(rows.select(telling), table, telling, nulls_equal=True)["result"]
 
@@ -100,7 +100,22 @@ def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str], *, nul
     """The rows, in their order, with the other columns of their match in the table, or nulls where they have none."""
     if rows.height == table.height and all(rows[name].equals(table[name]) for name in on):
         return rows.hstack(table.drop(on))
+    if len(on) == 1 and (positions := _positions(rows[on[0]], table[on[0]])) is not None:
+        return rows.hstack(table.select(pl.exclude(on).gather(positions)))
     return rows.join(table, on=on, how="left", maintain_order="left", nulls_equal=nulls_equal)
+
+
+def _positions(wanted: pl.Series, keys: pl.Series) -> pl.Series | None:
+    """Where each is among some keys, if all are whole numbers in a short range. An array then does a join's work."""
+    if not keys.dtype.is_integer() or wanted.has_nulls() or keys.has_nulls() or not 0 < len(keys) < len(wanted):
+        return None
+    ends = cast(list[int], [wanted.min(), wanted.max(), keys.min(), keys.max()])
+    least, size = min(ends), max(ends) - min(ends) + 1
+    if size > len(wanted):
+        return None
+    places = pl.repeat(None, size, dtype=pl.UInt32, eager=True)
+    places = places.scatter(keys - least, pl.int_range(len(keys), dtype=pl.UInt32, eager=True))
+    return places.gather(wanted - least) if places.count() == len(keys) else None  # Or else a key is there twice.
 
 
 def rows_in(rows: pl.DataFrame, table: pl.DataFrame, on: str = "conversation") -> pl.DataFrame:

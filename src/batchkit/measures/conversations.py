@@ -22,6 +22,7 @@ from batchkit.measures.revision import Revision, RevisionCell, as_cells, level_c
 from batchkit.store import frames
 
 SPOT = ("conversation", "at")
+_PLACE = ("cell", "position")
 _CALLS_IN_A_PART = 5_000
 IS_ANSWERED = pl.col("absent").is_null()
 IS_NOT_SKIPPED = pl.col("absent").ne_missing(NOT_TAKEN.reason)
@@ -122,11 +123,28 @@ class Conversations:
     @cached_property
     def places(self) -> pl.DataFrame:
         wanted = self.cells.rows.select("cell")
-        found = self.revision.cache.rows("places", wanted, self._read_places, key=["cell", "position"])
-        return found.sort("cell", "position")
+        found = self.revision.cache.rows("places", wanted, self._read_places, key=_PLACE)
+        return found if found["cell"].is_sorted() else found.sort(_PLACE)  # A cell's places are kept in order.
 
     def _read_places(self, wanted: pl.DataFrame) -> pl.DataFrame:
+        if self._unchanged_places is not None:
+            return rows_in(self._unchanged_places, wanted, "cell")
         return frames.places_of(self.revision.tx, wanted["cell"].to_list())
+
+    @cached_property
+    def _unchanged_places(self) -> pl.DataFrame | None:
+        """The places that were kept for the revision before, if these cells have the same, as after a new analysis."""
+        revision, cells = self.revision, self.cells.rows["cell"]
+        before = frames.cell_ids(revision.tx, revision.study.id, revision.number - 1)
+        if len(before) != len(revision.cell_ids):
+            return None
+        shift = revision.cell_ids.start - before.start
+        kept = revision.cache.stored("places", cells - shift, _PLACE)
+        if kept is None or kept["cell"].n_unique() < len(cells):
+            return None
+        if frames.repeated_places(revision.tx, cells.to_list(), shift) != kept.height:
+            return None
+        return kept.with_columns(pl.col("cell", "other_cell") + shift)
 
     def calls(self, kind: str) -> pl.DataFrame:
         """The calls of one kind, with their places. `absent` says why a call has no answer, and is null if it has."""

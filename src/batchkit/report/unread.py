@@ -3,10 +3,12 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from statistics import fmean
 
 import polars as pl
 
+from batchkit.domain.lanes import Lane
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN, size_of
 from batchkit.grid.verdicts import FALLBACK_PROMPT
 from batchkit.measures.answers import value_of
@@ -15,6 +17,7 @@ from batchkit.measures.readers.reading import UNREAD
 from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision
 from batchkit.providers import registry
+from batchkit.providers.prices import Price, Rates
 from batchkit.stats.balance import listed
 from batchkit.store import frames, lanes
 from batchkit.units import counted, usd
@@ -85,11 +88,23 @@ class Unread:
         embedders = {revision.grid.measures[each].models[0].id for each in revision.embedding_measures}
         tokens = fmean(self._sizes[name]) / BYTES_PER_TOKEN + _INSTRUCTIONS
         for lane in lanes.of_study(revision.tx, revision.study.id):
-            model = registry.model_of(lane)
-            price = model.price(model.usual_tier(live=False))
-            if price and lane.model_id not in embedders:
-                costs[lane.model_id] = count * price.plain(tokens, _VERDICT + _THINKING * model.thinks({}))
+            if lane.model_id not in embedders and (price := _price(revision, lane)):
+                thinks = registry.model_of(lane).thinks({})
+                costs[lane.model_id] = count * price.plain(tokens, _VERDICT + _THINKING * thinks)
         if not costs:
             return "`fallback: MODEL` would send just those to a judge, in one call each."
         cheapest = min(costs, key=costs.__getitem__)
         return f"`fallback: {cheapest}` would send just those to a judge, for about {usd(costs[cheapest])}."
+
+
+def _price(revision: Revision, lane: Lane) -> Price | None:
+    """Today's price of a lane's model. A listed one is kept with the readings, since the list is slow to load."""
+    model, rule = registry.model_of(lane), f"price of {lane.model_id} on {datetime.now(UTC).date()}"
+    is_listed = not (lane.price or lane.endpoint)
+    if is_listed and (kept := revision.cache.whole(rule)) is not None:
+        return Price(tuple((start, Rates(*rates)) for start, rates in kept.rows()))
+    price = model.price(model.usual_tier(live=False))
+    if is_listed and price:
+        bands = [(start, list(map(float, rates))) for start, rates in price.bands]
+        revision.cache.add(rule, pl.DataFrame(bands, ["start", "rates"], orient="row"))
+    return price

@@ -121,6 +121,23 @@ def places_of(tx: Tx, wanted_cells: Collection[int]) -> pl.DataFrame:
     return _frame(tx, query, PLACES).sort("cell", "position")
 
 
+def repeated_places(tx: Tx, wanted_cells: Collection[int], shift: int) -> int | None:
+    """How many places these cells have, or None unless the cells whose ids are less by `shift` have each one too."""
+    twins = places.alias()
+    is_twin = and_(
+        twins.c.cell_id == places.c.cell_id - shift,
+        twins.c.other_cell_id.is_not_distinct_from(places.c.other_cell_id - shift),
+        *(
+            twins.c[column.name].is_not_distinct_from(column) if column.nullable else twins.c[column.name] == column
+            for column in places.columns
+            if column.name not in ("cell_id", "other_cell_id")
+        ),
+    )
+    query = select(func.count(), func.count(twins.c.cell_id)).select_from(places.outerjoin(twins, is_twin))
+    ((own, repeated),) = tx.raw(query.where(tx.among(places.c.cell_id, wanted_cells)))
+    return int(own) if own == repeated else None
+
+
 def outcomes_of(tx: Tx, wanted_calls: Collection[int]) -> pl.DataFrame:
     """How these calls stand, as `OUTCOMES`. Only one that is answered has a `finish`."""
     dropped = type_coerce(replies.c.detail, Text).contains('"history_dropped":true', autoescape=True)
