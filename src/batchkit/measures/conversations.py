@@ -19,6 +19,7 @@ from batchkit.grid.loading.data import Table
 from batchkit.measures.answers import ABSENT
 from batchkit.measures.columns import Values, looked_up, once_each, rows_in
 from batchkit.measures.revision import Revision, RevisionCell, as_cells, level_column
+from batchkit.measures.texts import Texts
 from batchkit.store import frames
 
 SPOT = ("conversation", "at")
@@ -117,6 +118,7 @@ class Conversations:
         self.rows = numbered(numbers)
         own_cells = revision.cells(self.rows["cell"].unique().to_list()) if cells is None else cells
         self.cells = Cells(revision, rows_in(own_cells, self.rows, "cell"), values)
+        self.texts = Texts(revision.tx)
         self._calls: dict[str, pl.DataFrame] = {}
         self._subjects: dict[str | None, Subjects] = {}
 

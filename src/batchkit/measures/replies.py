@@ -17,7 +17,7 @@ from batchkit.measures.readers import options
 from batchkit.measures.readers.reading import Reading
 from batchkit.measures.revision import RevisionCell
 from batchkit.measures.series import Series, agreed, as_entries, origin
-from batchkit.store import frames, ratings
+from batchkit.store import ratings
 from batchkit.store.exchanges import Exchanges
 
 UNRATED = because("unrated")
@@ -45,8 +45,7 @@ def by_rule(conversations: Conversations, name: str, measure: Measure, subjects:
         readers = {rule: rules.Reader(rendered[rule], revision.code) for rule in wanted["rule"].unique()}
         with_user = any(reader.needs_exchange for reader in readers.values())
         found = []
-        for piece in frames.by_text_size(revision.tx, wanted):
-            texts = frames.texts_of(revision.tx, piece["call"].to_list(), with_user=with_user)
+        for piece, texts in conversations.texts.in_pieces(wanted, with_user=with_user):
             found += [readers[rule].read_or_miss(name, texts[call]) for call, rule in piece.rows()]
         return found
 

@@ -19,7 +19,7 @@ from batchkit.store.database import Store
 
 _CELLS = 100_000  # At a time.
 _FIRST_STREAMED_CELLS = 2_000
-_CALLS = 250_000  # In a chunk.
+_CALLS = 100_000  # In a chunk.
 _FIRST_STREAMED_CALLS, _MOST_STREAMED_CALLS = 2_000, 50_000
 _FEWEST_CONVERSATIONS = 25  # A chunk takes some tens of milliseconds however small it is.
 

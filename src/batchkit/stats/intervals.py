@@ -220,9 +220,13 @@ def _groups(risk: float, *samples: tuple[ArrayLike, Units]) -> list[_Group]:
 def _numbered(labels: list[Units]) -> tuple[list[NDArray[np.intp]], int]:
     """Each sample's units as numbers from 0, in the order in which they first come, and how many there are."""
     arrays = [own if isinstance(own, np.ndarray) else np.array(list(own)) for own in labels]
-    _, first_rows, numbers = np.unique(np.concatenate(arrays), return_index=True, return_inverse=True)
+    every, ends = np.concatenate(arrays), np.cumsum([len(own) for own in labels[:-1]], dtype=np.intp)
+    if len(every) and (every[1:] >= every[:-1]).all():  # As they most often come, and then nothing need be sorted.
+        numbers = np.cumsum(np.append(False, every[1:] != every[:-1]), dtype=np.intp)
+        return np.split(numbers, ends), int(numbers[-1]) + 1
+    _, first_rows, numbers = np.unique(every, return_index=True, return_inverse=True)
     ranks = first_rows.argsort().argsort()
-    return np.split(ranks[numbers], np.cumsum([len(own) for own in labels[:-1]], dtype=np.intp)), len(ranks)
+    return np.split(ranks[numbers], ends), len(ranks)
 
 
 def _within_correlation(values: Floats, unit_means: Floats, units: int | np.intp) -> float:
