@@ -18,9 +18,9 @@ class Run(NamedTuple):
     answered: int
 
 
-def run(limit, calls, *, most=100, seconds=0.5, spread=0.0, retry_after=False, seed=0, never=()):
-    """Make calls as a live lane does, until all are answered or the lane is shut out."""
-    draws, pacer = random.Random(seed), Pacer(most, None)
+def run(limit, calls, *, most=100, seconds=0.5, spread=0.0, retry_after=False, lag=0.015, never=()):
+    """Make calls as a live lane does, until all are answered or it is shut out. A refusal takes about `lag`."""
+    draws, pacer = random.Random(0), Pacer(most, None)
     ready, landing, serving = list(range(calls)), [], []
     now, refusals, answered = 0.0, 0, 0
     while answered < calls - len(never) and not pacer.shut_out:
@@ -32,7 +32,7 @@ def run(limit, calls, *, most=100, seconds=0.5, spread=0.0, retry_after=False, s
             wait = 1.0 if call in never else limit(now, len(serving))
             if wait is None:
                 serving.append(now + seconds * draws.uniform(1 - spread, 1 + spread))
-            heapq.heappush(landing, (now + draws.uniform(0.005, 0.02) if wait else serving[-1], call, wait))
+            heapq.heappush(landing, (now + lag * draws.uniform(0.4, 1.4) if wait else serving[-1], call, wait))
         now = min(landing[0][0] if landing else math.inf, pacer.next_change(now) or math.inf) + 0.015
         landed = [heapq.heappop(landing) for _ in range(sum(at <= now for at, *_ in landing))]
         for _, call, wait in sorted(landed, key=lambda result: result[2] is None):
@@ -76,6 +76,15 @@ def test_a_real_limit_is_nearly_reached_and_seldom_passed(limit, arguments, rate
     done = run(limit(*arguments), 1500, seconds=seconds, retry_after=retry_after, spread=spread)
     assert done.answered == 1500 and 1500 / done.seconds > 0.85 * rate
     assert done.refusals < 0.07 * 1500
+
+
+@pytest.mark.parametrize(
+    ("limit", "arguments", "rate", "seconds"),
+    [(limits.bucket, (20, 20), 20, 0.5), (limits.fixed_window, (300, 60), 5, 0.5), (limits.at_once, (20,), 2.5, 8)],
+)
+def test_a_limit_is_also_found_from_refusals_that_are_slow_to_arrive(limit, arguments, rate, seconds):
+    done = run(limit(*arguments), 1500, seconds=seconds, spread=0.8, lag=0.3)
+    assert 1500 / done.seconds > 0.85 * rate and done.refusals < 0.2 * 1500
 
 
 def test_a_limit_that_is_lifted_is_left_behind():

@@ -51,7 +51,7 @@ class _Limit(NamedTuple):
 
     crowd: int  # The calls that were in flight when it began.
     rate: float | None  # Calls in a second. None if the crowd is the limit.
-    patience: int  # For how many rounds the lane stays under it.
+    patience: float  # For how many rounds the lane stays under it.
     noise: float  # The share of calls that seems to be refused however slowly they go.
 
 
@@ -75,7 +75,7 @@ class Pacer:
         self._shut_out = False
         self._marks: deque[_Mark] = deque(maxlen=4)
         self._limits: deque[_Limit] = deque(maxlen=3)
-        self._held_since = 0.0
+        self._held_since, self._first_crowd = 0.0, 0  # Of a hold, which goes on if its scout is refused.
         self._crowd: set[int] | None = None  # During a hold, the calls that the server had when it began.
         self._scout = -1  # The number of the call that ended the last hold.
 
@@ -141,6 +141,9 @@ class Pacer:
     def refused(self, call: int, now: float, retry_after: float | None) -> None:
         sent = self._in_flight.pop(call)
         self._accepted -= 1
+        for index, mark in enumerate(list(self._marks)):
+            if mark.sent > sent.number:
+                self._marks[index] = mark._replace(accepted=mark.accepted - 1)
         self._refusal_seconds = max(now - sent.at, 0.8 * self._refusal_seconds)
         asked = min(retry_after or 0, _LONGEST_RETRY_AFTER)
         earlier = self._rests[call].refusals if call in self._rests else 0
@@ -152,7 +155,7 @@ class Pacer:
             self._limits.pop()
             self._hold(now, asked)
         elif sent.number > self._scout and earlier < _SUSPECT_AFTER and self._shows_limit(sent.number):
-            self._held_since = now
+            self._held_since, self._first_crowd = now, 0
             self._hold(now, asked)
         alone = self._crowd is None
         self._rests[call] = _Rest(now + max(asked, rest), earlier + alone)
@@ -171,7 +174,8 @@ class Pacer:
     def _share(self, now: float) -> float:
         """The share of the measured rate at which calls go. It passes 1 when patience runs out."""
         mark = self._marks[-1]
-        rounds = min((self._accepted - mark.accepted) / _ROUND_CALLS, (now - mark.at) / _ROUND_SECONDS)
+        round_seconds = max(_ROUND_SECONDS, 3 * self._refusal_seconds)
+        rounds = min((self._accepted - mark.accepted) / _ROUND_CALLS, (now - mark.at) / round_seconds)
         return 0.97 + 0.06 * (rounds / self._limits[-1].patience) ** 2
 
     def _shows_limit(self, number: int) -> bool:
@@ -210,16 +214,20 @@ class Pacer:
     def _end_hold(self, crowd: int, now: float) -> None:
         """Set the limit. The scout, which starts now, goes alone for as long as its refusal would take."""
         last = self._limits[-1] if self._limits else None
-        if self._is_usual(crowd) and len(self._in_flight) < crowd:
-            rate, same = None, last is not None and last.rate is None
+        self._first_crowd = self._first_crowd or crowd
+        refused_when_idler = crowd < self._first_crowd / 2
+        if self._is_usual(crowd) and len(self._in_flight) < crowd and not refused_when_idler:
+            rate, same = None, self._by_width
         else:
             rate = self._accepted_rate(now)
-            same = abs((self._rate or 0) - rate) < rate / 4
-        patience = min(4 * last.patience, _MOST_PATIENCE) if last and same else 1
+            same = 0.75 < rate / (self._rate or math.inf) < 1.1
+        patience = min(4 * max(last.patience, 1), _MOST_PATIENCE) if last and same else 1
+        if rate and last and self._accepted - self._marks[1].accepted < _FEWEST_TO_MEASURE / 2:
+            patience = 0.25  # So few calls may give a rate that is far too low.
         self._limits.append(_Limit(crowd, rate, patience, self._noise(rate)))
         self._marks.append(_Mark(now, self._sent, self._accepted))
         self.width = self.most if rate else crowd
-        self._answers_to_widen, self._widen_by = patience * max(crowd // 4, _ROUND_CALLS), 1
+        self._answers_to_widen, self._widen_by = int(patience) * max(crowd // 4, _ROUND_CALLS), 1
         self._crowd, self._scout = None, self._sent
         self._next_at = now + max(self._refusal_seconds, 1 / rate if rate else 0)
 
