@@ -112,7 +112,7 @@ def test_a_study_is_drawn_and_tabled_in_its_own_words_which_change_no_result(lab
     grid["measures"]["rating"]["label"] = "Liking"
     grid["analyses"]["gap"]["label"] = grid["hypotheses"]["high"]["label"] = "High ratings"
     grid["labels"] = {"tone": {"label": "Manner", "values": {"warm": "kind"}}, "rating": {"values": {7: "very much"}}}
-    document = lab.run(grid).document()
+    document = lab.run(grid).document(transcripts_mb=1)
     assert lab.sim.ledger.requests == bought
     assert document.report["hypotheses"][0]["change"] is None
 
@@ -126,7 +126,9 @@ def test_a_study_is_drawn_and_tabled_in_its_own_words_which_change_no_result(lab
     assert "High ratings (kind minus curt, percentage points)" in " ".join(words(document.files["gap.svg"]))
     page = document.html()
     assert [
-        text for text in (">Manner<", ">kind<", "100.0 points", "above 10 percentage points") if text not in page
+        text
+        for text in (">Manner<", ">kind<", ">Liking</span>", "100.0 points", "above 10 percentage points")
+        if text not in page
     ] == []
 
 

@@ -113,6 +113,8 @@ class _Representer(SafeRepresenter):
             style = ""
         elif _BLOCK_TEXT.fullmatch(value) and value.replace("\n", "").isprintable() and not value.endswith("\n\n"):
             style = "|"
+        elif value.isprintable() and value == value.strip() and ('"' in value or "\\" in value):
+            style = "|" if "'" in value else "'"  # Either needs no escapes.
         return self.represent_scalar("tag:yaml.org,2002:str", value, style)
 
 

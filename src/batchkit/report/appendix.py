@@ -34,6 +34,7 @@ class Rendered(NamedTuple):
     """A conversation as HTML. `turns` has the number of the turn at each of its places."""
 
     name: str
+    described: str
     html: Markup
     turns: dict[int, int]
 
@@ -128,4 +129,6 @@ def _rendered(scorer: Scorer, some: pl.Series, parts: Any) -> Iterator[tuple[int
         if number is not None and number <= len(found[conversation]["turns"]):
             turns[conversation][at] = number
     for each in some:
-        yield each, Rendered(found[each]["conversation"], parts.conversation(found[each]), turns[each])
+        own = found[each]
+        described = " · ".join([own["model"], *own["factors"].values(), f"replicate {own['replicate']}"])
+        yield each, Rendered(own["conversation"], described, parts.conversation(own), turns[each])

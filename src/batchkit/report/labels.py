@@ -1,6 +1,7 @@
 """A grid's names, values and expressions in words, by its labels where it has them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from jinja2 import nodes
 from jinja2.parser import Parser
@@ -11,6 +12,7 @@ from batchkit.expr.values import number
 from batchkit.grid.schema.grid import Grid
 from batchkit.report import wording
 
+_LONGEST = 400  # Characters. A longer expression is summed up by the names that it reads.
 _RELATIONS = {
     "eq": "is",
     "ne": "is not",
@@ -72,17 +74,17 @@ class Labels:
 
     def quantity(self, source: str) -> str | None:
         """What an expression stands for, as in "Rating is above 0". None if it cannot be read out."""
-        try:
-            return self._phrase(_parsed(source))
-        except NoWords:
-            return None
+        with suppress(NoWords):
+            if len(phrase := self._phrase(_parsed(source))) <= _LONGEST:
+                return phrase
+        return None
 
     def condition(self, source: str) -> str:
         """An expression that is taken for true or false, as a clause."""
-        try:
-            return self._clause(_parsed(source))
-        except NoWords:
-            return f"a condition on {self.read_by(source)} holds"
+        with suppress(NoWords):
+            if len(clause := self._clause(_parsed(source))) <= _LONGEST:
+                return clause
+        return f"a condition on {self.read_by(source)} holds"
 
     def read_by(self, source: str) -> str:
         """What an expression reads."""
@@ -110,6 +112,9 @@ class Labels:
         match node:
             case nodes.Not():
                 return self._clause(node.node, not holds)
+            case nodes.Test(node=nodes.Getattr(attr="label") as word) if node.name in _TESTS:
+                answer = "a word" if _TESTS[node.name] == holds else "no word"
+                return f"{answer} was given in place of “{self._phrase(word.node)}”"
             case nodes.Test(node=nodes.Node() as tested) if node.name in _TESTS:
                 return f"{self._phrase(tested)} has {'a' if _TESTS[node.name] == holds else 'no'} value"
             case _ if not holds:

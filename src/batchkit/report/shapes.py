@@ -240,6 +240,7 @@ class ShownReading(TypedDict):
     """One value of a measure. `raw` is a judge's own answer."""
 
     measure: str
+    measure_label: str  # What the grid calls the measure for its readers, if anything.
     value: Value
     status: str
     reason: str | None

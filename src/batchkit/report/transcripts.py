@@ -12,6 +12,7 @@ from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.revision import Revision, as_cells
 from batchkit.measures.scorer import scoring
 from batchkit.report import entries, matching
+from batchkit.report.labels import Labels
 from batchkit.report.selection import Filter
 from batchkit.report.shapes import FailedProbe, ProbeAnswer, ShownReading, ShownTurn, Transcript
 from batchkit.store import causes, ids
@@ -178,6 +179,7 @@ def _readings(
     explanations = entries.explanations(readings.revision, rows)
     unanswered = {call for call in rows.drop_nulls("judge")["call"] if not exchanges[call].answered}
     errors = causes.errors(readings.revision.tx, unanswered)
+    labels = Labels(readings.revision.grid)
     details = ("judge", "repeat", "method", "mass", "label")
     rows = rows.select("conversation", position, "measure", "value", "call", *details)
     for conversation, at, measure, code, call, judge, repeat, method, mass, label in rows.iter_rows():
@@ -185,6 +187,7 @@ def _readings(
         found[conversation, at].append(
             {
                 "measure": measure,
+                "measure_label": labels.given(measure),
                 "value": value,
                 "status": status,
                 "reason": reason,

@@ -39,7 +39,7 @@ def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]
             low, high, colour = numbers(line, "low"), numbers(line, "high"), styles[key]["color"]
             axes.fill_between(steps, low, high, color=colour, alpha=min(0.15, 0.32 / len(styles)), linewidth=0)
             axes.plot(steps, numbers(line, "estimate"), **styles[key])
-        scale.apply(axes, "y", min(int(height / 0.25), 6), place.is_leftmost)
+        scale.apply(axes, "y", height, place.is_leftmost)
         first, last = min(steps, default=1), max(steps, default=1)
         ticks = MaxNLocator(int(arranged.width / 0.22), integer=True, steps=[1, 2, 5, 10]).tick_values(first, last)
         axes.set(xticks=[tick for tick in ticks if tick.is_integer() and first <= tick <= last])

@@ -1,5 +1,6 @@
 """Distributions: a panel for each group, with numbers along their scale and labels down the side."""
 
+import math
 from functools import partial
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from batchkit.report.drawing import panels
 from batchkit.report.drawing.panels import Panels, Place, Plot
 from batchkit.report.drawing.sheet import Frame, Sheet
 from batchkit.report.drawing.style import COLOURS, MUTED, SMALL, height_of, width_of, wrapped
-from batchkit.report.drawing.value_axis import ValueAxis, axis_title, numbers, tick_label
+from batchkit.report.drawing.value_axis import ValueAxis, axis_title, numbers
 from batchkit.report.shapes import AnalysisReport, Bin, TableRow
 
 _KEY = "Each bar is a share of the observations that have a value. Whiskers are 95% intervals."
@@ -44,21 +45,17 @@ def _along_a_scale(
     span, height = scale.high - scale.low, min(max(arranged.width * 0.45, 0.75), 1.5)
     step = min((right - left for left, right in pairwise(places)), default=span / 10)
     step = min(max(step, span / 60), span / 2)
-    most = max(
-        int(arranged.width / (max(width_of(tick_label(round(end)), SMALL) for end in (scale.low, scale.high)) + 0.1)), 2
-    )
-    is_every_value = not edges and len(places) <= most and abs(step * (len(places) - 1) - span) < span / 1000
+    fit = len(places) * (max(width_of(label, SMALL) for label in scale.labels(places)) + 0.05) <= arranged.width
+    is_every_value = not edges and math.isclose(step * (len(places) - 1), span)
+    ticks = places if is_every_value and fit else scale.ticks_along(arranged.width)
+    pad = span / 30 if edges else step * 0.6
 
     def draw(axes: Axes, own: list[TableRow], place: Place) -> None:
         bins = own[0]["bins"]
         axes.bar(places, numbers(bins, "share"), color=_FILL, width=step * (0.94 if edges else 0.8))
         axes.vlines(places, numbers(bins, "low"), numbers(bins, "high"), color=MUTED, linewidth=0.6)
-        shares.apply(axes, "y", int(height / 0.22), place.is_leftmost)
-        ticks, pad = (
-            places if is_every_value else scale.ticks(min(most // 2 + 1, 5)),
-            span / 30 if edges else step * 0.6,
-        )
-        axes.set_xticks(ticks, map(tick_label, ticks))
+        shares.apply(axes, "y", height, place.is_leftmost)
+        axes.set_xticks(ticks, scale.labels(ticks))
         axes.set(xlim=(scale.low - pad, scale.high + pad), ylim=(0, None))
         axes.tick_params(labelbottom=place.is_lowest)
 
@@ -77,7 +74,7 @@ def _by_label(frame: Frame, analysis: AnalysisReport, by: list[str], shares: Val
         bins = own[0]["bins"]
         axes.barh(places, numbers(bins, "share"), color=_FILL, height=min(heights) * 0.72)
         axes.hlines(places, numbers(bins, "low"), numbers(bins, "high"), color=MUTED, linewidth=0.6)
-        shares.apply(axes, "x", min(int(arranged.width / 0.3), 5), place.is_lowest)
+        shares.apply(axes, "x", arranged.width, place.is_lowest)
         axes.set_yticks(places, labels)
         axes.set(xlim=(0, None), ylim=(sum(heights), 0))
         axes.tick_params(labelleft=place.is_leftmost)

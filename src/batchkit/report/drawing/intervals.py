@@ -24,6 +24,7 @@ _FEW_LINES = 16  # With more, a factor goes across.
 _GAP = 0.1  # Between columns.
 _LEADING = 0.05  # Between lines.
 _PLOT, _SHARED_PLOT = 1.5, 0.95  # The least width of the only panel, and of one of several.
+_LABEL = 0.8  # What several panels must leave for each column of labels.
 _MARKS = {"sampled": "Hollow points are estimated from samples.", "chance": "× is what chance alone would give."}
 
 
@@ -50,15 +51,14 @@ class Panel(NamedTuple):
 
 def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]:
     rows = analysis["rows"]
-    across = _across(rows, by) if not frame.is_narrow else []
+    sizes = max(width_of(text, SMALL) for text in ("n", *map(_size, rows))) + _GAP
+    across = _across(rows, by, (frame.inside - _LABEL * (len(by) - 1)) / (sizes + _SHARED_PLOT + 2 * EDGE))
     names = without(by, *across)
     keys, parts = nested(grouped(rows, names)), grouped(rows, across)
     if len(keys) > _MOST_LINES:
         raise Crowded
-    sizes = max(width_of(text, SMALL) for text in ("n", *map(_size, rows))) + _GAP
     plots = len(parts) * (sizes + (_SHARED_PLOT if across else _PLOT) + 2 * EDGE)
-    columns = [[wording.title_of(analysis, name), *_levels(analysis, name, at, keys)] for at, name in enumerate(names)]
-    natural = [max(map(width_of, column)) for column in columns]
+    natural = [_natural_width(analysis, name) for name in names]
     used = [text for name, text in _MARKS.items() if any(row.get(name) for row in rows)]
     if any(row["estimate"] is not None and row["low"] is None for row in rows):
         used.append("A point with no bar has no interval.")
@@ -90,16 +90,19 @@ def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]
     return made
 
 
-def _across(rows: Sequence[TableRow], by: list[str]) -> list[str]:
+def _across(rows: Sequence[TableRow], by: list[str], most: float) -> list[str]:
     """Where lines are many, the factor of few levels that saves the most of them by having a panel for each."""
-    few = [name for name in by if len(levels(rows, name)) <= 4] if len(rows) > _FEW_LINES and len(by) > 1 else []
+    few = [name for name in by if len(levels(rows, name)) <= most] if len(rows) > _FEW_LINES and len(by) > 1 else []
     lines = {name: len(grouped(rows, without(by, name))) for name in reversed(few)}
     crossed = [name for name, count in lines.items() if count * len(levels(rows, name)) <= 2 * len(rows)]
     return sorted((name for name in crossed if lines[name] <= 0.7 * len(rows)), key=lines.__getitem__)[:1]
 
 
-def _levels(analysis: AnalysisReport, name: str, at: int, keys: Sequence[Key]) -> list[str]:
-    return [wording.level(analysis, name, level) for level in dict.fromkeys(key[at] for key in keys)]
+def _natural_width(analysis: AnalysisReport, name: str) -> float:
+    """The width of a column in which no level is wrapped. Its heading may be."""
+    widest = max(width_of(wording.level(analysis, name, level)) for level in levels(analysis["rows"], name))
+    title = wording.title_of(analysis, name)
+    return max(widest, width_of(wrapped(title, max(widest, _LABEL, width_of(title) * 0.6))))
 
 
 def _shared_out(natural: list[float], room: float) -> list[float]:
@@ -161,7 +164,7 @@ class Forest:
         for axes, panel in zip(made, self.panels, strict=True):
             rows = [panel.rows.get(line.key) for line in lines]
             _points(axes, rows, places)
-            scale.apply(axes, "x", min(max(int(self.plot / 0.33), 2), 6))
+            scale.apply(axes, "x", self.plot)
             axes.set(ylim=(tops[-1], 0), yticks=[])
             axes.spines.left.set_visible(False)
             axes.set_title(panel.title, pad=4.5)

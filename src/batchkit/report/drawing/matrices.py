@@ -17,7 +17,7 @@ from batchkit.report.drawing import panels
 from batchkit.report.drawing.panels import Panels, Place, Plot
 from batchkit.report.drawing.sheet import Crowded, Frame, Sheet
 from batchkit.report.drawing.style import BAND, INK, SMALL, TINY, height_of, width_of, wrapped
-from batchkit.report.drawing.value_axis import ValueAxis, axis_title, tick_label
+from batchkit.report.drawing.value_axis import ValueAxis, axis_title
 from batchkit.report.grouping import absent, levels
 from batchkit.report.scales import with_unseen
 from batchkit.report.shapes import AnalysisReport, TableRow, Value
@@ -162,7 +162,7 @@ def _plot(matrix: Matrix, arranged: Panels, down: dict[Value, str], across: dict
         mapping = ScalarMappable(norm, _SHADES)
         bar = body.colorbar(mapping, ax=made, location="top", shrink=shrink, aspect=22, pad=gap, label=title)
         ticks = [tick for tick in ticks if matrix.scale.high == 1 or float(tick).is_integer()]
-        bar.set_ticks(ticks, labels=[tick_label(tick * 100 if matrix.scale.percent else tick) for tick in ticks])
+        bar.set_ticks(ticks, labels=matrix.scale.labels(ticks))
         bar.minorticks_off()
 
     return Plot(

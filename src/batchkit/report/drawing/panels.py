@@ -19,7 +19,7 @@ _MOST_PANELS = 80
 
 
 class Place(NamedTuple):
-    """Where a panel stands. Only those at the edges label their ticks."""
+    """Where a panel stands. Only those at the edges label their ticks, as does each one of a single column."""
 
     is_leftmost: bool
     is_lowest: bool
@@ -95,9 +95,10 @@ def sheets(panels: Panels, plot: Plot) -> list[Sheet]:
     def above(key: Key) -> float:
         return height_of(panels.heading(key), SMALL + 0.5) + height_of(remarks[key], TINY + 0.5)
 
-    heights = [max(above(key) for key in line if key is not None) + plot.height + 0.16 for line in panels.lines]
+    tall = plot.height + 0.16 + (plot.below if panels.columns == 1 else 0)
+    heights = [max(above(key) for key in line if key is not None) + tall for line in panels.lines]
     x_title = plot.x_title(2 * frame.width * (1 - panels.centre) - 2 * EDGE)
-    around = plot.below + height_of(x_title) + plot.extra + 2 * EDGE
+    around = (plot.below if panels.columns > 1 else 0) + height_of(x_title) + plot.extra + 2 * EDGE
     made = []
     for page in paged(heights, range(len(heights)), frame.room - around):
         height = sum(heights[page.start : page.stop])
@@ -120,7 +121,7 @@ def _paint(
     for (y, x), key in placed.items():
         axes = body.add_subplot(grid[y, x])
         is_leftmost = not any((y, before) in placed for before in range(x))
-        is_lowest = not any((under, x) in placed for under in range(y + 1, len(lines)))
+        is_lowest = panels.columns == 1 or not any((under, x) in placed for under in range(y + 1, len(lines)))
         plot.draw(axes, panels.rows[key], Place(is_leftmost, is_lowest))
         above = offset_copy(axes.transAxes, axes.get_figure(root=True), y=0.03)
         axes.text(0, 1, remarks[key], transform=above, va="bottom", size=TINY + 0.5, color=MUTED)

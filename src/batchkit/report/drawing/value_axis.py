@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from batchkit.report import wording
-from batchkit.report.drawing.style import MUTED, width_of, wrapped
+from batchkit.report.drawing.style import MUTED, SMALL, width_of, wrapped
 from batchkit.report.shapes import AnalysisReport, Bin, Caption, TableRow
 
 # The value that means no effect, for the kinds of table that have one.
@@ -61,11 +61,20 @@ class ValueAxis:
         clear = [tick for tick in inside if all(abs(tick - end) > 0.7 * span / most for end in self.ends)]
         return sorted([*clear, *self.ends])
 
-    def apply(self, axes: Axes, along: Literal["x", "y"], most: int, labelled: bool = True) -> None:
-        """Set one axis of a panel."""
-        pad, ticks = 0.04 * (self.high - self.low), self.ticks(most)
+    def ticks_along(self, length: float) -> list[float]:
+        """As many ticks as have room for their labels side by side."""
+        widest = max(width_of(label, SMALL) for label in self.labels(self.ticks(5)))
+        return self.ticks(min(max(int(length / (widest + 0.13)), 1), 6))
+
+    def labels(self, ticks: Sequence[float]) -> list[str]:
+        return [tick_label(tick * 100 if self.percent else tick) for tick in ticks]
+
+    def apply(self, axes: Axes, along: Literal["x", "y"], length: float, labelled: bool = True) -> None:
+        """Set one axis of a panel, which is about this long."""
+        pad = 0.04 * (self.high - self.low)
+        ticks = self.ticks_along(length) if along == "x" else self.ticks(min(int(length / 0.2), 6))
         axis = axes.xaxis if along == "x" else axes.yaxis
-        axis.set_ticks(ticks, [tick_label(tick * 100 if self.percent else tick) for tick in ticks])
+        axis.set_ticks(ticks, self.labels(ticks))
         axis.set_tick_params(label1On=labelled, gridOn=True)
         axes.set(**{f"{along}lim": (self.low - pad, self.high + pad)})
         if self.neutral is not None:
@@ -74,7 +83,7 @@ class ValueAxis:
 
 
 def tick_label(value: float) -> str:
-    return f"{value:,.10g}".replace("-", "−") if abs(value) > 1e-14 else "0"
+    return format(value, ",.10g" if abs(value) < 1e7 else ".5g").replace("-", "−") if abs(value) > 1e-14 else "0"
 
 
 def axis_title(caption: Caption, length: float) -> str:
