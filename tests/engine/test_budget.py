@@ -81,6 +81,14 @@ def test_a_cheap_model_goes_on_when_no_call_to_a_dear_one_can_be_reserved(lab):
 
 
 @on_sqlite
+def test_a_model_without_a_key_does_not_keep_the_others_waiting_for_its_first_reply(lab):
+    del lab.environ["OPENAI_API_KEY"]
+    study = lab.run(items(4, ["anthropic", "openai"], turns=2), budget=0.1)
+    assert study.status()["state"] == "paused"
+    assert Counter(row["model"] for row in lab.rows(study))[MODELS["anthropic"]] > 1
+
+
+@on_sqlite
 def test_a_budget_that_cannot_reserve_a_preflight_still_buys_by_batch(lab):
     lab.assert_exact(lab.run(items(2, turns=2), budget=0.015))  # A call reserves $0.010, or live $0.021.
 

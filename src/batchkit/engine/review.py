@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from batchkit.domain.lanes import Lane, StoredShape
 from batchkit.domain.loops import LaterNodes
 from batchkit.domain.states import UNFINISHED
+from batchkit.domain.steps import StepKind
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Money, Outlook, StudyRecord
 from batchkit.engine import waking
 from batchkit.engine.job import Job, Next
@@ -15,7 +16,7 @@ from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.passes import Forecast
 from batchkit.engine.remainders import Pricing
 from batchkit.providers import registry
-from batchkit.store import calls, lanes, loops, shapes, studies
+from batchkit.store import calls, lanes, loops, shapes, steps, studies
 from batchkit.store.calls import Split, UnfinishedCalls
 from batchkit.store.transaction import Tx
 
@@ -64,7 +65,7 @@ def review(job: Job) -> Next:
         if allowance != study.allowance:
             job.log("budget reviewed", last_rank=allowance.last_rank, projected_usd=outlook.projected_usd)
             waking.wake_lanes(tx, study.id)
-    return Next()
+        return Next(tx.now + pause) if allowance.measuring else Next()
 
 
 def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
@@ -103,14 +104,19 @@ def _admit(tx: Tx, standing: _Standing, pricing: Pricing, room: float, rest: Rem
         return pricing.remainders(calls.unfinished(tx, study.id, "rank"), open_gates)
 
     allowance = budget.admit(room, margin, conversations, lambda: calls.begun_ranks(tx, study.id, budget.MOST_LISTED))
-    if allowance.admits_any and _preflights_will_measure(standing):
+    if allowance.admits_any and _preflights_will_measure(tx, standing):
         return replace(NOTHING_UNTIL_REVIEWED, measuring=True)
     return allowance
 
 
-def _preflights_will_measure(standing: _Standing) -> bool:
+def _preflights_will_measure(tx: Tx, standing: _Standing) -> bool:
     """Whether a lane is about to have its first reply of some kind, in seconds, while no batch is in flight."""
-    if standing.money.reserved and not standing.study.allowance.measuring:
+    study = standing.study
+    if study.allowance.measuring:
+        is_sending = any(step.kind is StepKind.SEND and step.owner for step in steps.pending(tx, [study.id]))
+        if not is_sending and tx.now >= study.review_after:  # A lane may lack a key, or a worker. The others go on.
+            return False
+    elif standing.money.reserved:
         return False
     pools = reply_sizes.pooled(standing.shapes.values())
     for shape_id in {group.shape_id for group in standing.unfinished if group.ready}:

@@ -107,8 +107,6 @@ def _wait(job: LaneJob, reason: str | None, then: Next) -> Next:
     if reason != job.lane.waiting:
         with job.write() as tx:
             lanes.set_waiting(tx, job.lane.id, reason)
-            if job.study.allowance.measuring:  # The other lanes need not wait for this one's preflight.
-                waking.wake_review(tx, job.study.id)
         if reason:
             job.log("lane waiting", reason=reason)
     return then
