@@ -17,7 +17,7 @@ _LEAST_HOLD, _LONGEST_HOLD = 0.05, 8.0
 _ROUNDED_UP = 2.0  # A Retry-After of up to this may stand for a far shorter wait.
 _FIRST_REST = 0.25
 _LONGEST_RETRY_AFTER = 3600.0
-_CATCH_UP = 0.2  # Calls that are up to this late may start together.
+_CATCH_UP = 0.5  # Calls that are up to this late may start together.
 _OPENING_STEP = 0.06
 
 _OPENING_CALLS = 16  # A lane starts this many at a time until its first answer, so that a low limit refuses few.
