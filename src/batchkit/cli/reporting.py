@@ -35,7 +35,7 @@ def report(
     """Print hypotheses, tables, data quality and provenance, or write them with figures as a page."""
     gc.set_threshold(1_000_000)  # A sweep over the libraries that a report loads is slow, and frees nothing.
     from batchkit.api import Workspace
-    from batchkit.cli import report_view, terminal
+    from batchkit.cli import terminal
     from batchkit.errors import InputError
 
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
@@ -52,6 +52,8 @@ def report(
     if as_json:
         terminal.print_json(made)
     elif not document:
+        from batchkit.cli import report_view
+
         console = report_view.console()
         console.print(report_view.report(made, console.width))
 

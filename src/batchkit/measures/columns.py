@@ -80,15 +80,22 @@ def _identity(value: Any) -> object:
 def by_distinct(function: Callable[..., Any], columns: Sequence[pl.Series], dtype: type[pl.DataType]) -> pl.Series:
     """A function's result for each row of these columns. It is called once for each distinct row."""
     rows = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
-    distinct = rows.unique(maintain_order=True)
+    telling = [column.name for column in rows if not _is_all_alike(column)]
+    distinct = rows.unique(telling, keep="first", maintain_order=True) if telling else rows.head(1)
     results = pl.Series("result", [function(*row) for row in distinct.iter_rows()], dtype)
     if distinct.is_empty():
         return results
     if distinct.height == 1:
         return results.new_from_index(0, rows.height)
-    telling = [column.name for column in distinct if column.dtype.is_nested() or column.n_unique() > 1]
     table = distinct.select(*telling, results)
     return looked_up(rows.select(telling), table, telling, nulls_equal=True)["result"]
+
+
+def _is_all_alike(column: pl.Series) -> bool:
+    """Whether a glance shows that a column has one value, and so tells no rows apart."""
+    if column.has_nulls():
+        return column.null_count() == len(column)
+    return column.dtype.is_integer() and column.min() == column.max()
 
 
 def once_each(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from batchkit.expr.missing import Missing
 from batchkit.grid import conditions
 from batchkit.grid.schema.analyses import Quantity
 from batchkit.grid.schema.transcripts import SOURCE
-from batchkit.measures.columns import CODE, Values, rows_in
+from batchkit.measures.columns import CODE, Values, looked_up, rows_in
 from batchkit.measures.conversations import Cells
 from batchkit.measures.evaluation import evaluate_cells
 from batchkit.measures.revision import Revision, level_column
@@ -251,7 +251,8 @@ class Observations:
             side = pl.col(level_column(self.contrast)).replace_strict(self.sides, [0, 1], default=None)
         model = pl.col("model").replace_strict(models, range(len(models)), return_dtype=pl.Int64)
         rows = rows.with_columns(cell=pl.col("conversation") // REPLICATES)
-        rows = rows.join(cells.select("cell", side=side, model=model, **units), on="cell", maintain_order="left")
+        of_cells = cells.select("cell", side=side, model=model, **units)
+        rows = looked_up(rows, of_cells, ["cell"]).drop_nulls("model")
         rows = rows.with_columns(pl.col("unit conversation") * REPLICATES + pl.col("conversation") % REPLICATES)
         summaries = rows.group_by("key").agg(pl.len(), pl.col(list(units)[1:]).n_unique())
         chosen = {row["key"]: self._unit(row) for row in summaries.iter_rows(named=True)}
