@@ -15,7 +15,7 @@ from tests.lab import ladder
 from tests.providers.samples import hosted
 
 CLAUDE = "haiku-4-5-20251001 opus-4-5 sonnet-4-6 opus-4-8 opus-5 sonnet-5 fable-5 sonnet-5-5 haiku-5-5 opus-5-6"
-GPT = "4o 4.1-mini 5 5.4-mini 5.5 5.6-sol 6-astra 6-sol 6.1-sol 6.1-terra 6.2-sol"
+GPT = "4o 4.1-mini 5 5.1 5.2 5.4-mini 5.5 5.6-sol 6-astra 6-sol 6.1-sol 6.1-terra 6.2-sol"
 GEMINI = "2.5-flash 2.5-pro 3.1-flash-lite 3.1-pro-preview 3.5-flash 3.8-flash 4-argon 4-neon 4-hydrogen helium"
 KNOWN = [
     *(("anthropic", f"claude-{name}") for name in CLAUDE.split()),

@@ -3,7 +3,8 @@
 The sources are the `openai` SDK, the guides "reasoning" and "prompt-caching" under
 https://developers.openai.com/api/docs/guides/, and the model profiles of pydantic-ai 2.85, whose authors tried each
 effort against the API. The limits on tools are reported in https://github.com/openai/openai-openapi/issues/541 and
-https://github.com/BerriAI/litellm/pull/34569.
+https://github.com/BerriAI/litellm/pull/34569, and that gpt-5.1 and gpt-5.2 refuse `stop` in
+https://github.com/huggingface/smolagents/pull/1868 and https://github.com/huggingface/smolagents/issues/1893.
 
 Whether a model thinks by default decides whether it gives logprobs, and that is part of a call's key. Changing it for
 a model that studies already use would buy their probes again.
@@ -35,6 +36,7 @@ GPT = Family(
         TraitRule(Models(), takes_temperature_while_thinking=False, least_top_p_while_thinking=1),
         TraitRule(Models(), late=True, takes_top_p_while_thinking=False),
         TraitRule(Models(since=(5, 0), until=(5, 0), unless="chat"), takes_stop=False),
+        TraitRule(Models(since=(5, 1), until=(5, 3), unless="chat"), late=True, takes_stop=False),
         TraitRule(Models(since=(5, 4), until=(5, 6), unless="chat"), takes_stop=False),
         TraitRule(Models("astra|luna", since=(5, 0), unless="chat"), takes_stop=False),
         # Chat Completions
