@@ -161,3 +161,12 @@ def test_a_request_holds_its_prompt_once_so_a_budget_near_the_cost_is_enough(lab
     study = lab.run(grid, budget=1.5 * lab.plan(grid).expected_usd)
     assert_each_answer_kept_once(lab, study, lab.sim.ledger.entries)
     assert asked(lab) == {8: 30}
+
+
+@on_sqlite
+def test_a_broken_answer_to_a_very_long_prompt_costs_its_share_at_the_higher_rate(lab):
+    turns = [{"user": "Read {{ item }}." + " It is long." * 100_000, "assistant": "Done."}]
+    lab.sim.config.faults.aborted = 1
+    study = lab.run(probed("azure/gpt-5.4-batch", samples=3, items=1, turns=turns))
+    assert asked(lab) == {3: 1, 1: 1}
+    assert study.status()["cost_usd"] == pytest.approx(lab.sim.ledger.cost_usd)

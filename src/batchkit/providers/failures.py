@@ -101,6 +101,7 @@ class Failure:
     usage: Usage | None = None  # What that answer reported.
     model: str | None = None
     charge: float | None = None  # What the host says it charged, in USD.
+    joint_input: int | None = None  # As in a `Reply`.
 
     @property
     def kind(self) -> Literal["transient", "permanent", "account"]:

@@ -89,7 +89,7 @@ def _cost(loss: Loss, lane: Lane, batch: Batch) -> float | None:
     if loss.failure.charge is not None:
         return loss.failure.charge
     price = registry.model_of(lane).price(batch.tier, loss.failure.model, batch.created_at)
-    return price.cost(loss.failure.usage) if price and loss.failure.usage else None
+    return price.cost(loss.failure.usage, loss.failure.joint_input) if price and loss.failure.usage else None
 
 
 def fail_unsent(tx: Tx, errors: Mapping[int, str]) -> None:

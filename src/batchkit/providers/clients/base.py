@@ -88,14 +88,11 @@ class Client(ABC):
         whole = [self.outcome(each)[1] for each in self.one_by_one(line)[:asked] or [line] * asked]
         shared: list[Reply | Failure] = []
         for index, outcome in enumerate(whole):
-            if outcome.usage is None or len(whole) == 1:
+            usage = outcome.usage
+            if usage is None or len(whole) == 1:
                 shared.append(outcome)
-                continue
-            share = outcome.usage.share(index, len(whole))
-            if isinstance(outcome, Reply):
-                shared.append(replace(outcome, usage=share, joint_input=outcome.usage.input))
             else:
-                shared.append(replace(outcome, usage=share))
+                shared.append(replace(outcome, usage=usage.share(index, len(whole)), joint_input=usage.input))
         return shared
 
     def one_by_one(self, line: Json) -> list[Json]:
