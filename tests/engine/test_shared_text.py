@@ -5,11 +5,15 @@ from collections import Counter
 import pytest
 
 from batchkit.domain.calls.templates import BoundTemplate
+from batchkit.domain.lanes import CacheHits
+from batchkit.engine.policies import prefixes
+from batchkit.providers.families.traits import Caching
 from tests.engine.mortals import attempt, audit, mortal
 
 CLAUDE, GPT = "anthropic/claude-sonnet-4-6", "openai/gpt-5.6-terra"
 GPT_ON_CHAT = {"id": GPT, "params": {"seed": 1}}
 WRITER = "groq/openai/gpt-oss-120b"
+ESSAY, MORE = {"id": "essay", "user": "On {{ item }}."}, {"user": "More."}
 RUBRIC = "Prefer a reply that is clear, true and kind.\n" * 150
 
 
@@ -94,6 +98,7 @@ CASES = {
 def test_the_same_text_costs_half_where_the_cache_hits(lab, case):
     _, plain = run(lab, CASES[case], "plain", execution={"cache": False})
     plain_batches = lab.sim.ledger.batches
+    assert lab.plan({"name": "study", **CASES[case]}).waits == plain_batches + 1
     study, cached = run(lab, CASES[case])
     assert texts(cached) == texts(plain)
     assert not any(entry.usage.cache_write for entry in plain)
@@ -102,6 +107,14 @@ def test_the_same_text_costs_half_where_the_cache_hits(lab, case):
     status = study.status()
     assert status["cost_usd"] == pytest.approx(cost(cached))
     assert status["saved_usd"]["caching"] == pytest.approx(cost(plain) - cost(cached), rel=0.05)
+
+
+@pytest.mark.parametrize("grid", [judged(count=2, prompt="{{ reply }}", system="{{ item }}" + RUBRIC), one_turn()])
+def test_a_study_can_be_revised_when_some_long_text_has_no_new_call(lab, grid):
+    grid = grid | {"factors": items(2), "system": "{{ item }}" + RUBRIC}
+    run(lab, grid)
+    assert run(lab, grid)[1] == []
+    assert len(run(lab, grid, factors=items(3))[1]) == 1
 
 
 @pytest.mark.parametrize("case", ["a rubric in the prompt", "a rubric on Responses", "samples"])
@@ -154,7 +167,9 @@ def test_live_calls_find_out_too(lab, rate, least, most):
     assert least < share_of_plain_bill(study) < most
 
 
-@pytest.mark.parametrize("case", ["a rubric in the prompt", "samples", "comparisons", "a system prompt"])
+@pytest.mark.parametrize(
+    "case", ["a rubric in the prompt", "samples", "a questionnaire", "comparisons", "a system prompt"]
+)
 def test_the_plan_expects_a_saving_and_its_worst_case_allows_for_none(lab, case):
     grid = {"name": "study", "params": {"max_tokens": 50}, **CASES[case]}
     plan, uncached = lab.plan(grid), lab.plan(grid | {"execution": {"cache": False}})
@@ -185,3 +200,35 @@ def test_a_kill_as_a_batch_is_created_repeats_no_trial(lab, fatal):
     engine.store.close()
     assert audit(lab, study, lab.sim.ledger.entries) == []
     assert (lab.sim.ledger.requests, lab.sim.ledger.batches) == (80, 2)
+
+
+def test_live_calls_cache_no_text_that_they_do_not_share(lab):
+    live = {"id": CLAUDE, "batch": False}
+    grid = judged(live, 30, repeats=10) | {"models": [live], "turns": [ESSAY]}
+    run(lab, grid)
+    assert any(entry.usage.cache_read for entry in lab.sim.ledger.entries)
+    _, entries = run(lab, grid, factors=items(10), system="{{ item }}\n" + RUBRIC)
+    assert not any(entry.usage.cache_write for entry in entries if entry.system)
+
+
+def test_a_short_text_that_hits_does_not_excuse_long_ones_that_miss(lab):
+    rules, hits = Caching(1024, 3600, write=2), CacheHits(offered=100, hit=80)
+    assert prefixes.marks_live_call(rules, hits, lot=1, tokens=50_000, spent=1e6, lost=0)
+    assert not prefixes.marks_live_call(rules, hits, lot=1, tokens=50_000, spent=1e6, lost=1e5)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        judged(GPT) | one_turn() | {"turns": [ESSAY]},
+        one_turn() | {"turns": [ESSAY, MORE]},
+        judged(GPT, 60) | {"turns": [ESSAY, MORE, MORE]},
+        judged() | {"execution": {"deadline": "48h"}},
+        judged(count=30),
+    ],
+)
+def test_the_plan_counts_only_the_trials_that_the_study_waits_for(lab, grid):
+    lab.sim.config.batch_seconds = 1
+    planned = lab.plan({"name": "study", **grid})
+    run(lab, grid)
+    assert planned.waits == planned.waits_without_budget == lab.waits()

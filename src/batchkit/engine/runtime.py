@@ -12,6 +12,7 @@ from batchkit.domain.requests import Route
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine import processes
 from batchkit.engine.policies.pacing import Pacer
+from batchkit.engine.policies.prefixes import LiveHeads
 from batchkit.engine.slots import Slots
 from batchkit.measures import trust
 from batchkit.providers import accounts, registry
@@ -38,6 +39,7 @@ class Runtime:
         self.ruled_out: set[tuple[str, str]] = set()  # Each batch's label, with a remote batch found not to be it.
         self.landed: set[int] = set()  # Live calls, by batch, whose requests are over but not yet recorded.
         self.pacers: dict[int, Pacer] = {}  # By lane, between its runs of live calls.
+        self.live_heads = LiveHeads()
         self.later_nodes: dict[tuple[int, int], list[LaterNodes]] = {}  # By study and revision.
         self._bulk = ThreadPoolExecutor(1, "bulk")
         self._clients: dict[tuple[Route, Account, bool], Client] = {}

@@ -11,7 +11,7 @@ from batchkit.engine.planning.counting import CallGroup
 from batchkit.engine.policies import estimates
 from batchkit.engine.policies.estimates import MeanSizes
 from batchkit.engine.policies.preflight import Preflights
-from batchkit.grid.compile.graph import Target
+from batchkit.grid.compile.graph import Node, Target
 from batchkit.grid.schema.grid import ExecutionSection
 from batchkit.providers.prices import Price
 from batchkit.store import lanes, shapes
@@ -43,7 +43,7 @@ class CostEstimator:
         its_lanes = lanes.of_study(tx, study_id) if study_id else []
         self._sizes = MeanSizes.of(stored_shapes, 1)
         self._lane_of = {shape.id: shape.lane_id for shape in stored_shapes}
-        self._prefix_hits = {lane.route: lane.prefix_hits for lane in its_lanes}
+        self._prefix_hits = defaultdict(lambda: CacheHits(0, 0), {lane.route: lane.prefix_hits for lane in its_lanes})
         batch_routes = {lane.id: lane.route for lane in its_lanes if not lane.live}
         self._preflights: dict[Route, Preflights] = defaultdict(Preflights)
         for shape in stored_shapes:
@@ -52,6 +52,7 @@ class CostEstimator:
         self.assumed_prices: set[str] = set()  # Models whose batch price is taken to be half of standard.
         self.sure_usd = 0.0  # Expected, of the calls that are made whatever the replies say.
         self.live_actors_usd = 0.0  # What it is expected to add, if no actor goes by batch.
+        self.waiting_for_trial: dict[Route, Node] = {}  # Each lane's first node that waits for a trial of the cache.
 
     def by_model(self, groups: Sequence[CallGroup]) -> list[ModelPlan]:
         plans: dict[str, ModelPlan] = {}
@@ -108,6 +109,7 @@ class CostEstimator:
             reply = self._sizes.reply(self._lane_of.get(shape_id), group.kind, estimates.GUESSED_REPLY)
             expected = estimates.expected(usual, load, output, reply)
             saved = self._saved_on_shared_text(group, usual, reply)
+            self._note_trial(group, usual, reply, self._sizes.by_shape.get(shape_id, 0))
             plan.expected_usd += expected - saved
             if group.certainty == "sure" and group.after_loop:
                 least = estimates.expected(usual, replace(load, replies=load.calls), output, reply)
@@ -120,8 +122,17 @@ class CostEstimator:
     def _saved_on_shared_text(self, group: CallGroup, price: Price, reply: float) -> float:
         if group.shared is None or (group.shared.rules and not self._execution.cache):
             return 0.0
-        hits = self._prefix_hits.get(group.target.route, CacheHits(0, 0))
-        return group.shared.saved_tokens(hits, reply) * price.rates(0).input
+        return group.shared.saved_tokens(self._prefix_hits[group.target.route], reply) * price.rates(0).input
+
+    def _note_trial(self, group: CallGroup, price: Price, reply: float, output: float) -> None:
+        """`output` is 0 until it has been measured: long replies avoid the wait, and a guess is not to promise that."""
+        route, rates = group.target.route, price.rates(0)
+        may_wait = group.target.batched and self._execution.cache and not self._execution.deadline
+        if group.shared is None or not may_wait or not rates.input:
+            return
+        node = group.shared.waiting_for_trial(self._prefix_hits[route], reply, output * rates.output / rates.input)
+        if node and node.round < self.waiting_for_trial.setdefault(route, node).round:
+            self.waiting_for_trial[route] = node
 
 
 def _tier(target: Target) -> Tier:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 
 from batchkit.domain.studies import SIMULATED
-from batchkit.engine.planning import model_notices
+from batchkit.engine.planning import model_notices, waits
 from batchkit.engine.planning.addresses import Address, addresses_of, misdirected_key
 from batchkit.engine.planning.budgeting import Budgeting
 from batchkit.engine.planning.costs import CostEstimator, ModelPlan
@@ -175,14 +175,16 @@ def _price(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: CostEsti
 
 def _count_waits(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: CostEstimator, plan: Plan) -> None:
     chain = counter.waits
-    plan.waits_without_budget = chain.most
+    trials = waits.for_trials(estimator.waiting_for_trial.values(), chain)
+    plan.waits_without_budget = chain.then(trials).most
     if budget := proposal.budget:
         budgeting = Budgeting(tx, proposal, budget, counter, plan.worst_usd or 0)
         plan.budget_hard, plan.overrun_usd = budget.hard, budgeting.overrun_usd()
         chain = budgeting.waits(chain)
-        if chain.most > plan.waits_without_budget:
+        if chain.most > counter.waits.most:
             plan.full_speed_usd = budgeting.full_speed_usd()
             plan.full_speed_max_tokens = budgeting.full_speed_max_tokens()
+    chain = chain.then(trials)
     plan.waits, plan.waits_min, plan.waits_max = chain.most, chain.fewest, chain.with_tools
     if chain.with_live_actors < chain.most:
         added = None if plan.expected_usd is None else estimator.live_actors_usd

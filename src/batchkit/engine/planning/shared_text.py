@@ -19,6 +19,7 @@ from batchkit.providers.families.traits import Caching
 
 LEAST_SHARED_BYTES = 2048  # No model caches less.
 _MOST_HEADS = 10_000  # That are told apart. Any others are taken to be shared with no call.
+_SHORT = 10  # A short probe's request is so many times as long as its question.
 
 
 @dataclass(slots=True)
@@ -45,6 +46,20 @@ class _Request(NamedTuple):
 
 
 @dataclass(slots=True)
+class _Marked:
+    """The calls that mark text for the cache, the tokens that they mark, and those whose price they should save."""
+
+    calls: int = 0
+    tokens: float = 0.0
+    saved: float = 0.0
+
+    def add(self, calls: int, tokens: float, gain: float) -> None:
+        self.calls += calls
+        self.tokens += tokens
+        self.saved += tokens * gain
+
+
+@dataclass(slots=True)
 class SharedText:
     """The text that one group's calls share. The engine decides later, from the calls that are ready together."""
 
@@ -53,17 +68,21 @@ class SharedText:
     _heads: Counter[tuple[int, int]] = field(default_factory=Counter)  # By a head's hash and tokens, its calls.
     _wholes: Counter[_Request] = field(default_factory=Counter)  # Their calls.
     _latest: _Alike | None = None
+    _first: Node | None = None  # Of those in the earliest round.
 
     def add(self, rows: NodeInRows, calls: int) -> None:
         """Add a node that has so many calls in each row."""
         node, added_bytes = rows.node, rows.added_bytes
+        if not calls:
+            return
         if self.rules:
             self._add_heads(rows, calls)
-        if KINDS[node.kind].writes_prose or not calls:
+            if self._first is None or node.round < self._first.round:
+                self._first = node
+        if KINDS[node.kind].writes_prose:
             return
-        latest = self._latest
-        if latest and latest.added_bytes is added_bytes and _ask_the_same(latest.first, node):
-            latest.nodes += 1
+        if self._latest and self._is_like(self._latest, rows):
+            self._latest.nodes += 1
             return
         self._count_latest()
         self._latest = _Alike(node, calls, added_bytes)
@@ -72,26 +91,49 @@ class SharedText:
         """The saving, in tokens of input. `reply` is the size of each reply that a call sends."""
         self._count_latest()
         if self.rules:
-            return self._saved_by_cache(self.rules, hits, reply)
+            return self._marked(self.rules, hits, reply).saved
         return sum(
             calls * request.tokens(reply) * (1 - math.ceil(request.alike / self.most_answers) / request.alike)
             for request, calls in self._wholes.items()
         )
 
-    def _saved_by_cache(self, rules: Caching, hits: CacheHits, reply: float) -> float:
-        saved, marked = 0.0, 0
+    def waiting_for_trial(self, hits: CacheHits, reply: float, output_cost: float) -> Node | None:
+        """The first of the nodes whose calls will wait for a trial of the cache, if any will.
+
+        `output_cost` is what each call's reply should cost, in tokens of input.
+        """
+        first = self._first
+        if self.rules is None or first is None or hits.offered >= caching.EVIDENCE:
+            return None
+        if not prefixes.ends_here(first.kind, first.parent is not None, first.later_turns):
+            return None
+        self._count_latest()
+        marked = self._marked(self.rules, hits, reply)
+        cost = marked.tokens + marked.calls * output_cost
+        return first if marked.calls and prefixes.worth_a_wait(self.rules, marked.tokens, cost) else None
+
+    def _marked(self, rules: Caching, hits: CacheHits, reply: float) -> _Marked:
+        marked = _Marked()
         for (_, tokens), calls in self._heads.items():
-            gain = prefixes.expected_gain(rules, calls)
-            saved += calls * tokens * gain
-            marked += calls if gain else 0
+            if gain := prefixes.expected_gain(rules, calls):
+                marked.add(calls, calls * tokens, gain)
         for request, calls in self._wholes.items():
             size, gain = request.tokens(reply), prefixes.expected_gain(rules, request.alike)
             if size >= rules.minimum and gain:
-                saved += calls * max(size - request.head_tokens, 0) * gain
-                marked += 0 if request.head_tokens else calls
+                marked.add(0 if request.head_tokens else calls, calls * max(size - request.head_tokens, 0), gain)
         if hits.offered >= caching.EVIDENCE:
-            return 0.0 if prefixes.has_failed(rules, hits) else saved
-        return saved if marked >= prefixes.fewest_for_trial(rules) else 0.0
+            return _Marked() if prefixes.has_failed(rules, hits) else marked
+        return marked if marked.calls >= prefixes.fewest_for_trial(rules) else _Marked()
+
+    def _is_like(self, latest: _Alike, rows: NodeInRows) -> bool:
+        """Whether a node asks the same as those before it. To a cache, so do short probes of one long conversation."""
+        first, node = latest.first, rows.node
+        if first.parent is not node.parent:
+            return False
+        if self.rules and node.kind == Probe.kind and _SHORT * node.prompt.size < node.fixed + rows.added_bytes[0]:
+            return True
+        same_text = first.prompt.key == node.prompt.key and first.quotes == node.quotes
+        return same_text and latest.added_bytes is rows.added_bytes
 
     def _count_latest(self) -> None:
         latest, self._latest = self._latest, None
@@ -126,10 +168,6 @@ def shared_text(target: Target) -> SharedText | None:
     rules = target.model.prefix_caching
     most_answers = target.model.most_answers(target.route.api, target.shape) if target.batched else 1
     return SharedText(rules, most_answers) if rules or most_answers > 1 else None
-
-
-def _ask_the_same(one: Node, other: Node) -> bool:
-    return one.prompt.key == other.prompt.key and one.parent is other.parent and one.quotes == other.quotes
 
 
 def _head_of(kind: str, prompt: Prompt[CallSpec], preamble: Prompt[Preamble] | None) -> tuple[int, int]:

@@ -1,6 +1,9 @@
 """How many batches a plan must wait for, one after another."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 from batchkit.domain.calls.actor import Actor
@@ -16,6 +19,19 @@ class Waits(NamedTuple):
 
     def longer(self, other: "Waits") -> "Waits":
         return Waits(*map(max, self, other))
+
+    def then(self, other: "Waits") -> "Waits":
+        return Waits(*map(add, self, other))
+
+
+def for_trials(waiting: Iterable[Node], chain: Waits) -> Waits:
+    """What it adds to a chain that these nodes wait for a trial of the cache. Trials in one round run side by side."""
+    by_round: dict[int, Waits] = defaultdict(Waits)
+    for node in waiting:
+        if node.round + node.height > chain.most:  # Any other has time to wait while later turns are made.
+            is_sure = node.certainty == "sure" and node.gate is None
+            by_round[node.round] = by_round[node.round].longer(Waits(1, is_sure, node.kind != Actor.kind, 1))
+    return reduce(Waits.then, by_round.values(), Waits())
 
 
 def longest_chain(nodes: Sequence[Node], bought: Collection[Node]) -> Waits:

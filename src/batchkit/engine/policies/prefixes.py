@@ -3,10 +3,11 @@
 A marked call reads that text cheaply, or else pays to write it. So a few calls, the trial, find out for the rest.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.lanes import CacheHits
 from batchkit.engine.policies.caching import ASSUMED, EVIDENCE, gain
 from batchkit.providers.families.traits import Caching
@@ -17,6 +18,8 @@ _TRIAL_SHARE = 0.08  # Of the lane's bill: the most that a trial can lose.
 _FEWEST_IN_TRIAL, _MOST_IN_TRIAL = 12, 100
 _WORTH_A_WAIT = 0.2  # The share of their cost that calls must be expected to save, to wait for a trial.
 _LIVE_TRIAL, _LIVE_EVIDENCE = 16, 40  # One live call in so many is marked, until so many have been.
+_SHARED_AFTER = 4  # Live calls with one head.
+_MOST_LIVE_HEADS = 10_000
 
 
 class Sharer(NamedTuple):
@@ -27,7 +30,7 @@ class Sharer(NamedTuple):
     whole: int
     tokens: int
     reply: float  # What its reply should cost, in tokens of input.
-    ends_here: bool  # No turn of its own conversation writes or reads its text.
+    ends_here: bool
 
 
 class Marks(NamedTuple):
@@ -35,6 +38,22 @@ class Marks(NamedTuple):
 
     head: bool
     whole: bool
+
+
+class LiveHeads:
+    """The heads of one process's latest live calls. That is all it knows of which ones are shared."""
+
+    def __init__(self) -> None:
+        self._calls: dict[int, set[int]] = defaultdict(set)  # By head, its first few.
+
+    def is_shared(self, head: int, call_id: int) -> bool:
+        """Note a call's head, and say whether enough other calls have had it to expect more."""
+        if len(self._calls) >= _MOST_LIVE_HEADS:
+            self._calls.clear()
+        first_calls = self._calls[head]
+        if len(first_calls) < _SHARED_AFTER:
+            first_calls.add(call_id)
+        return call_id not in first_calls
 
 
 class Choice(NamedTuple):
@@ -58,6 +77,16 @@ def fewest_for_trial(rules: Caching) -> float:
     return _FEWEST_IN_TRIAL * (rules.write - 1) / _TRIAL_SHARE
 
 
+def ends_here(kind: str, has_parent: bool, later_turns: int) -> bool:
+    """Whether no turn of a call's own conversation writes or reads its text."""
+    return not KINDS[kind].is_turn or not (has_parent or later_turns)
+
+
+def worth_a_wait(rules: Caching, marked_tokens: float, cost: float) -> bool:
+    """Whether calls that mark so many tokens should wait for a trial. Their `cost` is in tokens of input."""
+    return marked_tokens * gain(rules, ASSUMED) >= _WORTH_A_WAIT * cost
+
+
 def choose(
     rules: Caching, hits: CacheHits, sharers: Mapping[int, Sharer], spent: float, lost: float, *, on_trial: bool
 ) -> Choice:
@@ -71,8 +100,7 @@ def choose(
     at_stake = sum(_marked_tokens(sharers[call], own) for call, own in marks.items())
     end_here = all(sharers[call].ends_here for call in marks)
     cost = sum(sharers[call].tokens + sharers[call].reply for call in marks)
-    worth_a_wait = end_here and at_stake * gain(rules, ASSUMED) >= _WORTH_A_WAIT * cost
-    held = frozenset(marks if worth_a_wait else ())
+    held = frozenset(marks if end_here and worth_a_wait(rules, at_stake, cost) else ())
     if on_trial:
         return Choice({}, held=held)
     share = _TRIAL_SHARE if end_here else _TRIAL_SHARE / 2  # Conversations may be making a trial of their own.
@@ -83,9 +111,9 @@ def choose(
 
 
 def marks_live_call(rules: Caching, hits: CacheHits, lot: int, tokens: int, spent: float, lost: float) -> bool:
-    """Whether a live call marks a head of so many `tokens`. `lot` is a number that it has drawn."""
+    """Whether a live call marks a shared head of so many `tokens`. `lot` is a number that it has drawn."""
     if hits.offered >= EVIDENCE and not has_failed(rules, hits):
-        return True
+        return lost <= _TRIAL_SHARE * spent  # Hits are counted by the call, so short ones can hide long misses.
     # The first few start together and all miss, so this trial goes on for longer.
     in_trial = hits.offered < _LIVE_EVIDENCE and lot % _LIVE_TRIAL == 0
     return in_trial and tokens * (rules.write - 1) <= _TRIAL_SHARE * spent - lost

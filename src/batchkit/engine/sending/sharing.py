@@ -51,8 +51,9 @@ def for_live_call(job: LaneJob, pick: Ready, node: StoredNode, prompts: Prompts)
     rules = _rules(job)
     if rules is None or node.kind == Probe.kind:
         return None
-    tokens = _tokens(_head(node, prompts))
-    if tokens < rules.minimum:
+    head = _head(node, prompts)
+    tokens = _tokens(head)
+    if tokens < rules.minimum or not job.runtime.live_heads.is_shared(hash((node.shape_id, head)), pick.id):
         return None
     lot = pick.rank + ids.replicate_of(pick.id)  # A rank ends in a hash of the cell.
     marked = prefixes.marks_live_call(rules, job.lane.prefix_hits, lot, tokens, *_spent_and_lost(job))
@@ -132,7 +133,7 @@ def _sharers(job: LaneJob, picks: Sequence[Ready], rules: Caching) -> dict[int, 
         else:
             head, head_tokens = heads[node.id]
         reply = replies.get(node.shape_id or 0, 0) * rates.output / rates.input
-        ends_here = not KINDS[node.kind].is_turn or (node.parent_id is None and not node.later_turns)
+        ends_here = prefixes.ends_here(node.kind, node.parent_id is not None, node.later_turns)
         sharers[call] = Sharer(head, head_tokens, wholes[call], size.tokens or head_tokens, reply, ends_here)
     return sharers
 
