@@ -26,8 +26,8 @@ SHAPES = {
     "The same, with a judge that reads the row": lambda place: from_rows(
         place, 100_000, 5, measures=judge("Is this true to the story?\n{{ item.text }}\n{{ reply }}")
     ),
-    "The same, with a condition on the row": lambda place: from_rows(
-        place, 100_000, 5, measures=JUDGE, exclude=["item.text == ''"]
+    "The same, with each row expanded in full": lambda place: from_rows(
+        place, 100_000, 5, measures=JUDGE, params={"max_tokens": "{{ 500 if item.text else 100 }}"}
     ),
 }
 

@@ -12,7 +12,7 @@ from batchkit.grid.compile.stencil import StencilledRows
 GPT, CLAUDE = "openai/gpt-5.4-mini", "anthropic/claude-sonnet-4-6"
 ASK = {"id": "ask", "user": "Retell this: {{ item.text }}"}
 RUBRIC = "Judge with care.\n" * 600
-IN_FULL = {"exclude": ["item.text == 'in no row'"]}  # An `exclude` that reads the row rules a stencil out.
+IN_FULL = {"sample": {"cells": 1000}}  # It holds every cell, and rules a stencil out.
 LOOP = {"repeat": 4, "until": "measures.left", "turns": [{"id": "chat", "user": {"by": "customer"}}]}
 
 
@@ -55,6 +55,12 @@ STENCILLED = {
         "replicates": 40,
         "system": "{% if item.note %}" + RUBRIC + "{{ item.note }}{% endif %}",
         "turns": [{"each": ["a", "bb"], "as": "word", "user": "{{ word }} {{ item.text }}"}],
+    },
+    "rows, cells and arms that are excluded": {
+        "models": [GPT, CLAUDE],
+        "budget": 2,
+        "exclude": ["item.n == 0", {"item": "r4", "model": GPT}, "item.n == 7 and tone == 'curt'"],
+        "turns": [ASK, {"branch": "tone", "arms": {"warm": [{"user": "Yes."}], "curt": [{"user": "No."}]}}],
     },
     "a row that asks the same on both sides of a restart": {
         "turns": [

@@ -107,7 +107,7 @@ class Exchanges:
         self.prompts = Prompts(tx, self.nodes.values())
         self._paths: dict[int, list[tuple[int, StoredNode]]] = {}
         if history:
-            call_ids = set(chain.from_iterable(map(self._calls_up_to, call_ids)))
+            call_ids = sorted(set(chain.from_iterable(map(self._calls_up_to, call_ids))))  # Quicker to read.
         self.steps = _steps(tx, call_ids, native=native)
         self._tool_results = _tool_results(tx, self.steps)
         has_rendered = any(self.has_rendered_user(node) for node in self.nodes.values() if node.detailed)

@@ -27,6 +27,14 @@ class Identity(NamedTuple):
     factors: dict[str, str]
 
 
+class Exclusion(NamedTuple):
+    """What `exclude` said of a cell, or of an arm."""
+
+    model: Model
+    factors: dict[str, str]
+    is_excluded: bool
+
+
 class Blanks:
     """While `factor` is set, the makers of nodes note here all that reads that factor's level."""
 
@@ -34,10 +42,12 @@ class Blanks:
         self.factor: str | None = None
         self.prompts: dict[Hashable, Blank] = {}
         self.identities: list[Identity] = []
+        self.exclusions: list[Exclusion] = []
         self.is_atypical = False  # Other rows may have a prompt or a node that this one lacks.
 
     def start(self, factor: str) -> None:
-        self.factor, self.prompts, self.identities, self.is_atypical = factor, {}, [], False
+        self.factor, self.is_atypical = factor, False
+        self.prompts, self.identities, self.exclusions = {}, [], []
 
     def stop(self) -> None:
         self.factor = None

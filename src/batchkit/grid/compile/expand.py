@@ -129,8 +129,10 @@ class _Expansion:
                 continue
             own_blocks = self._blocks_at((*before, name, *rest) for rest in product(*after))
             if stencil is None and tries:
-                tries, conversations = tries - 1, []
+                calls_before, conversations = self.calls, []
                 stencil = yield from self._making_stencil(factor.name, own_blocks, conversations)
+                if self.calls > calls_before:  # It was not excluded.
+                    tries -= 1
             else:
                 yield from own_blocks
         if stencil and rows:

@@ -19,7 +19,7 @@ from batchkit.grid.compile.targets import Targets
 from batchkit.grid.compile.variables import Context
 from batchkit.grid.schema import measures as schema
 from batchkit.grid.schema.fields import Params
-from batchkit.jsonio import canonical
+from batchkit.jsonio import Json, canonical
 
 _FALLBACK = BoundTemplate(verdicts.FALLBACK_PROMPT, {})
 
@@ -40,7 +40,11 @@ class JudgeMaker:
         self._binder, self._targets, self._references = binder, targets, references
         self._measures = binder.design.grid.measures
         self._forms = {name: verdicts.form(each.judge) for name, each in self._measures.items() if each.judge}
-        self._schemas = {name: form.schema() for name, form in self._forms.items()}
+        self._asked: dict[str, Json] = {
+            name: {"schema": form.schema(), "probabilities": form.weighted, "brief": form.is_brief}
+            for name, form in self._forms.items()
+        }
+        self._reads: dict[str, list[str]] = {}  # The names that each judge's templates read.
         self._conditional = {
             name for name, each in self._measures.items() if conditions.depends_on_replies(each, binder.design)
         }
@@ -64,11 +68,10 @@ class JudgeMaker:
         if self._binder.blanks.factor:
             source = self._binder.mistakes.compiled(judge.prompt, ("measures", name, "judge", "prompt"))
             prompt = self._binder.blanks.noted(prompt, source, context, partial(self._refilled, name, prompt.spec))
-        form, params = self._forms[name], (("measures", name, "judge", "params"), judge.params)
-        asked = {"schema": self._schemas[name], "probabilities": form.weighted, "brief": form.is_brief}
+        params = (("measures", name, "judge", "params"), judge.params)
         places = []
         for model in judge.models:
-            target = self._targets.judge(model, path.model, params, path.context, **asked)
+            target = self._targets.judge(model, path.model, params, path.context, **self._asked[name])
             for repeat in range(judge.repeats):
                 node = side_calls.node(prompt, target, None, tuple(quotes), repeat)
                 node.steps = ASKS
@@ -112,9 +115,11 @@ class JudgeMaker:
             bound = self._bound(name, judge.prompt, context)
             return Prompt(Judge(bound, self._forms[name], binder.renderer.text(judge.system, system_at, context)))
 
-        templates = [binder.mistakes.compiled(judge.prompt, where), binder.mistakes.compiled(judge.system, system_at)]
-        names = [read for template in templates if template for read in (*template.reads, *template.local)]
-        return binder.renderer.cached(where, names, context, make)
+        if name not in self._reads:
+            compile_at = binder.mistakes.compiled
+            templates = [compile_at(judge.prompt, where), compile_at(judge.system, system_at)]
+            self._reads[name] = [read for each in templates if each for read in (*each.reads, *each.local)]
+        return binder.renderer.cached(where, self._reads[name], context, make)
 
     def _with_earlier(
         self, name: str, template: BoundTemplate, judged: Judged, writer: Recipes, quotes: Quotes

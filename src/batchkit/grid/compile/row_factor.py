@@ -11,7 +11,7 @@ from batchkit.grid.loading.source import Where
 from batchkit.grid.schema.turns import Borrowed
 
 _FEWEST_ROWS = 8
-_IN_NO_CALL = ("name", "analyses", "hypotheses")
+_MAY_READ_ROW = ("name", "analyses", "hypotheses", "exclude")  # A stencil tries `exclude` on each row.
 _WORD = re.compile(r"\w+")
 
 
@@ -30,12 +30,12 @@ def row_factor(design: Design) -> RowFactor | None:
     if not design.tables or grid.transcripts or grid.draws or grid.sample or grid.comparisons:
         return None
     name = max(design.tables, key=lambda factor: len(design.tables[factor]))
-    if len(design.tables[name]) < _FEWEST_ROWS or any(isinstance(rule, dict) and name in rule for rule in grid.exclude):
+    if len(design.tables[name]) < _FEWEST_ROWS:
         return None
     if any(turn.copies or Borrowed in (type(turn.user), type(turn.assistant)) for _, turn in walk(grid.turns)):
         return None  # A copy holds the text of its original.
 
-    dumped = {key: part for key, part in grid.dump().items() if key not in _IN_NO_CALL}
+    dumped = {key: part for key, part in grid.dump().items() if key not in _MAY_READ_ROW}
     known = {name, *grid.measures}
     reads = {where: _names_read(text) & known for where, text in _texts(dumped, ()) if _mentions(text, known)}
     reads.pop(("factors", name), None)  # The file's own name.

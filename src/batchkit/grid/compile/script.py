@@ -10,7 +10,7 @@ from batchkit.domain.calls.templates import BoundTemplate
 from batchkit.expr.values import wrap
 from batchkit.grid.compile.asking import Askers
 from batchkit.grid.compile.binding import Binder
-from batchkit.grid.compile.blanks import Identity
+from batchkit.grid.compile.blanks import Exclusion, Identity
 from batchkit.grid.compile.entries import ScriptEntry, entries_of
 from batchkit.grid.compile.exclusion import is_excluded
 from batchkit.grid.compile.graph import digest
@@ -55,7 +55,7 @@ class Script:
     def conversations(self, model: Model, factors: dict[str, str], replicate: int = 1) -> list[ScriptPath]:
         """Every path through the script. Their nodes are added to `turns.nodes`. Only draws vary by `replicate`."""
         self.work.add(1, ("factors",))
-        if self.grid.exclude and is_excluded(self.binder, model, factors):
+        if self.grid.exclude and self.excludes(model, factors):
             return []
         if self.grid.draws:
             factors = factors | self.binder.contexts.draw(factors, canonical([self._telling(factors), replicate]))
@@ -71,6 +71,12 @@ class Script:
             self.imported.begin(path, self.targets.signature(model), self.turns.nodes)
         self.references.arm_ends = {}
         return self._follow(self._entries, [path], {}, _UNCONDITIONAL)
+
+    def excludes(self, model: Model, factors: dict[str, str]) -> bool:
+        excluded = is_excluded(self.binder, model, factors)
+        if self.binder.blanks.factor:
+            self.binder.blanks.exclusions.append(Exclusion(model, factors, excluded))
+        return excluded
 
     def identity(self, model: Model, factors: dict[str, str]) -> bytes:
         """A hash of what makes a sample its own."""
@@ -209,7 +215,7 @@ class Script:
         for arm, entries in entry.arms.items():
             factors = path.factors | {name: arm}
             self.work.add(2 + len(path.turns) // 16, entry.where)
-            if is_excluded(self.binder, path.model, factors):
+            if self.grid.exclude and self.excludes(path.model, factors):
                 continue
             fork = replace(
                 path,

@@ -42,7 +42,7 @@ class Stencil:
         self.factor, self.cells, self.nodes = factor, block.cells, block.nodes
         self.calls = sum(node.replicates for node in block.nodes)
         self.rows_at_once = min(_CALLS_AT_ONCE // self.calls, _ROWS_AT_ONCE)
-        self._script, self._identities = script, blanks.identities
+        self._script, self._identities, self._exclusions = script, blanks.identities, blanks.exclusions
         self._blanks = list(blanks.prompts.values())
         self._prompts = [blank.prompt for blank in self._blanks]
         self._times_sent = times_sent(self.nodes, self._prompts)
@@ -68,6 +68,10 @@ class Stencil:
 
     def row(self, name: str, level: Level, *, with_keys: bool) -> Row | None:
         """Another row's prompts and keys. None if that row is unlike the others, and must be expanded in full."""
+        own = {self.factor: name}
+        for model, factors, is_excluded in self._exclusions:
+            if self._script.excludes(model, factors | own) != is_excluded:
+                return None
         prompts = []
         for _, context, fill in self._blanks:
             context[self.factor] = level
@@ -77,7 +81,6 @@ class Stencil:
             prompts.append(prompt)
         if not with_keys:
             return Row(name, prompts, [])
-        own = {self.factor: name}
         values = self._fixed_parts.copy()
         values += [self._script.identity(model, factors | own) for _, model, factors in self._identities]
         values += [prompt.key for prompt in prompts]
