@@ -29,6 +29,7 @@ _DENIAL = re.compile(
 
 _ITEM_NUMBER = re.compile(r"(?<![\w.])\(?\w(?:[.):]|\**,| [-=])[ *\"]+\Z")
 _NEXT_CHARACTER = re.compile(rf"{prose.CLOSING_MARKS} ?(.?)")
+_UNIT_AND_ASIDE = re.compile(r"[^\d(\n]{0,15} \([^()\n]{1,150}\)\.?$", re.M)  # "44 figs (38 + 6)."
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
 
 
@@ -62,6 +63,7 @@ class Claim:
 def _lead(spelled: str, kind: str) -> Lead:
     bare = spelled.rstrip(_FILLERS)
     has_article, concludes = "a" in spelled[len(bare) :], "T" in bare[:4] or "F" in bare[:2] or ",T" in bare
+    concludes |= kind == "quantity" and bare.startswith("A:")  # "Answer: She keeps 12 figs."
     rank, is_loose, scope = NONE, False, bare
     if label := _LABEL.search(bare):
         head, about, verb = label.groups()
@@ -74,6 +76,7 @@ def _lead(spelled: str, kind: str) -> Lead:
     named = statement and statement["object"]
     is_brief = len(named or "") < 4 and kind == "rating"
     states = bool(statement) and (not named or named[-1] in "LCD:" or has_article or is_brief)
+    states |= kind == "name" and bare.endswith(("PA", "PAL"))  # Many languages put no "is" after "the right answer".
     describes = bool(_DESCRIPTION.search(bare)) or (concludes and bare.endswith("C"))
     opens = not bare.strip(_FILLERS + ",") or (kind == "word" and bare.strip(_FILLERS + ",ML") == "I")
     return Lead(bare, opens, rank, is_loose, states, describes, has_article, concludes, bool(_DENIAL.search(scope)))
@@ -144,14 +147,16 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     above = above.rstrip(" \n*$\\[")
     introduction = roles(above[prose.sentence_start(above, len(above)) :]) if above else ""
     is_brief = len(lower) - mention.end < 40 or "\n" in lower[mention.end : mention.end + 40]
-    is_heading = mark == ":" and not introduction.endswith("C:") and (mention.start > 2 or not is_brief)
+    is_announced = introduction.endswith("C:")
+    is_heading = mark == ":" and not is_announced and (mention.start > 2 or not is_brief)
     if kind == "name" and (mark == "=" or is_heading):
-        return NONE  # "Response A: ..." heads a description.
+        return HINTED if is_heading and not above else NONE  # "Response A: ..." may only head a description.
     gives_reason = lower.startswith((", because", ", since", ", as"), mention.end)
-    if mark == "," and (above or kind == "name") and not gives_reason:
+    if mark == "," and (above or kind == "name") and not (gives_reason or is_announced):
         return NONE  # "Response A, by contrast, ..."
     if not above:
-        if follows == "unit" and prose.sentence_end(lower, mention.end) - mention.end > 15:
+        is_long = follows == "unit" and prose.sentence_end(lower, mention.end) - mention.end > 15
+        if is_long and not _UNIT_AND_ASIDE.match(lower, mention.end):
             return NONE
         is_apart = follows == "ends" or is_marked or (kind != "name" and follows != "link" and mark != ",")
         return CLEAR if is_apart and not mention.unsure else STATED

@@ -17,11 +17,11 @@ _SMALL_NUMBERS = {spelled: float(value) for word, value in _WORDS.items() for sp
 _WORD = "|".join(_WORDS)
 _REST_OF_NUMBER = (
     r"(?P<half> ?½| 1/2| and a half| point five)?(?: ?(?P<points>[分점])|[点번番]|-?ish\b)?"
-    r"(?:\**(?P<over> ?/ ?| \(?(?:out of(?: a possible)?|of|von|sur|de|sobre|su|van|из|من) )"
+    r"(?:\**(?P<over> ?/ ?| \(?(?:out of(?: a possible)?|of|von|sur|de|sobre|su|van|av|z|dari|из|من) )"
     rf"(?P<top>\+?\d{{1,9}}(?:\.\d+)?|(?:{_WORD})\b))?(?P<unit> ?[点分점]|[ -](?:stars?|points?(?! (?:\w+ )?scale)|"
     r"punkten?|p[uo]ntos|балл\w*)\b)?"
-    rf"(?P<glued>(?={LETTER}|[/^万億亿만中]|-(?!or-|to-|[a-z]+ (?:dis)?agree)[a-z]|\\(?:pi|sqrt|frac)| [mb]illion|満点|"
-    r" ?만점|段階))?"
+    rf"(?P<glued>(?={LETTER}|[\^万億亿만中]|/(?![a-z]{{3}})|-(?!or-|to-|[a-z]+ (?:dis)?agree)[a-z]|"
+    r"[/\\](?:pi|sqrt|frac)| [mb]illion|満点| ?만점|段階))?"
 )
 _IN_DIGITS = re.compile(rf"([0-9]\d*+(?:[.,:]\d++|(?<!\d{{4}}) \d{{3}}(?!\d))*+){_REST_OF_NUMBER}")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -29,11 +29,12 @@ _IN_WORDS = re.compile(rf"({_WORD})\b(?![,:]){_REST_OF_NUMBER}")
 _BEFORE_WORD = re.compile(r"\b(?:(?<!\w )|(?<= a )|(?<=ay |is |as |us |ve |to )|(?=\w+ out of))")
 _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[, ]\d{3}){1,4}(?:\.\d+)?")
-_DOTTED = re.compile(r"[1-9]\d{0,2}\.\d\d0")  # In much of Europe, 70.000 is seventy thousand.
+_DOTTED = re.compile(r"[1-9]\d{0,2}(?:\.\d{3}){1,4}")  # 70.000 is seventy thousand in the languages of these words.
+_GROUPS_BY_DOT = re.compile(r"\b(?:antwort|ist|und|respuesta|el|que|resposta|risposta|[éè]|het|jawaban|adalah|là)\b")
 _SIGN = re.compile(rf"(?<!{LETTER})(?:[-+]\$?|(?:minus|negative|plus|positive) |(?<![^\n])—)\Z")
 _NUMBERED = ("assistant ", "step ", "question ", "item ", "turn ", "paragraph ", " point ", " line ", "part ", "< ")
 _GLUED = re.compile(rf"(?:{LETTER}[-_]?(?<!\d-)|[<≤≥^√/±]|\w#|(?<![\w>-])>|(?:frac|sqrt|[}}^_])\{{|\+/-|满分)\Z")
-_OTHER_SIZE = re.compile(r"(\d{1,3})(?:[- ]point (?:\w+ )?scale|点満点|점 만점|段階)")
+_OTHER_SIZE = re.compile(r"\d(?:(?<=满分\d)\d{0,2}|\d{0,2}(?=[- ]point (?:\w+ )?scale|点満点|分制|점 만점|段階))")
 _JOINER = re.compile(
     r"""[*"')]*+(?:(?P<firm> ?-?(?:to|through|or|and|nor|vs\.?|oder|bis|ou|à|o|a|или|до|أو|إلى)[- ]|[-—~/]|"""
     r""" ?(?:→|->|[<>]+|或者?|到|至|和|から|か|または|에서|또는) ?|, (?:or|and) )|[ ,(.]{1,4}(?:or|maybe|perhaps) |"""
@@ -44,6 +45,7 @@ _NO_LABEL = re.compile(  # It is inside a word, as in "I'd", "°C" and "-1", or 
     rf"(?={LETTER})(?:(?<={LETTER})|(?<=\w['.])|(?<=[-+°\\]))|"
     r"[A-Z]\. (?:[A-Z]\. [A-Z]|[a-z]+(?:[ilnr]i|ae|[cg]ans|[gi]ens|cile|[ai]lis|reus)\b)"
 )
+_BETWEEN_WORDS = re.compile(r"\s+|(?<=[^\W\d])[-_](?=[^\W\d])")
 _GLOSS = re.compile(r" ?\([^()\d]{1,40}\)")
 _LEGEND = re.compile(r" ?(?:=|is |being |means? ) ?[\"']?[^\W\d]")
 _CALLED_NEGATIVE = re.compile(r"[ (=:—-]{1,3}(?:\w+ly |very |somewhat )?negative\b(?! \w)|,? on the negative\b")
@@ -86,7 +88,7 @@ class Numbers:
         found, other_scale = self._without_scales(lower, found) if len(found) > 1 else (found, None)
         may_name_size = found and self.kind == "rating" and ("point " in lower[: reach + 8] or not lower.isascii())
         if may_name_size and (size := _OTHER_SIZE.search(lower)):
-            is_ours = int(size[1]) in (self.high, (self.high or 0) - (self.low or 0) + 1)
+            is_ours = int(size[0]) in (self.high, (self.high or 0) - (self.low or 0) + 1)
             other_scale = other_scale if is_ours else size.start()
         if other_scale is not None:
             for number in found:
@@ -103,7 +105,11 @@ class Numbers:
         is_in_name = lead.rstrip("(*").endswith(_NUMBERED) or (lead[-1:].strip() and _GLUED.search(lead))
         if glued is not None or (is_rating and is_amount) or is_in_name:  # "4o", "$4", "GPT-4", "step 4"
             return None
-        if digits in _SMALL_NUMBERS:
+        is_dotted = not is_rating and bool(_DOTTED.fullmatch(digits))
+        is_grouped = is_dotted and bool(_GROUPS_BY_DOT.search(text, max(0, start - prose.WINDOW), end + prose.WINDOW))
+        if is_grouped:
+            value = float(digits.replace(".", ""))
+        elif digits in _SMALL_NUMBERS:
             value = _SMALL_NUMBERS[digits]
         elif _DECIMAL.fullmatch(digits):
             value = float(digits.replace(",", "."))
@@ -117,7 +123,7 @@ class Numbers:
             number.start, number.value = start - len(sign[0]), value if sign[0][0] in "+p" else 0.0 - value
         elif value and is_rating and (self.low is None or self.low < 0):  # A detached dash may be a bullet or a minus.
             number.unsure = f"\n{lead}".endswith(("—", "\n- ", ": - ")) or bool(_CALLED_NEGATIVE.match(text, end))
-        number.unsure |= not is_rating and bool(_DOTTED.fullmatch(digits))
+        number.unsure |= is_dotted and is_grouped != digits.endswith("0")  # The language and the digits disagree.
         if top and self.high is not None:
             number.unsure |= float(_WORDS.get(top, top)) != self.high or "/+" in match[0]
         elif top:
@@ -146,7 +152,7 @@ class Labels:
     """Finds labels as whole words, the longest first. "B" and "Draft 2" are `name`s, and "yes" is a `word`."""
 
     def __init__(self, labels: tuple[str, ...]) -> None:
-        spelled = {" ".join(prose.plain(label).lower().split()): label for label in labels}
+        spelled = {_BETWEEN_WORDS.sub(" ", prose.plain(label).lower()): label for label in labels}
         ordered = sorted(filter(None, spelled), key=len, reverse=True)
         self._labels = [spelled[spelling] for spelling in ordered]
         self.kind = "name" if any(re.search(r"(?<!\w)[a-z\dа-яأ-ي]\)?$", each) for each in ordered) else "word"
@@ -179,7 +185,7 @@ class Labels:
 
 def _any_of(spellings: list[str]) -> re.Pattern[str]:
     """A pattern with a group for each label. It is quick to compile, since a word's edges are checked afterwards."""
-    labels = "|".join(r"[\s*]+".join(map(re.escape, each.split())) + "()" for each in spellings)
+    labels = "|".join(r"(?:[\s*]+|[-_])".join(map(re.escape, each.split())) + "()" for each in spellings)
     return re.compile(labels or "(?!)")
 
 

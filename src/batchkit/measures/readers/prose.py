@@ -27,26 +27,27 @@ _TO_LAST_BREAK = re.compile(rf".*{_BREAK}", re.S)
 _NEXT_BREAK = re.compile(_BREAK)
 
 # The patterns below match lower-case text.
-CLOSING_MARKS = r"""(?:[*_)\]}$"]|\\[)\]]|'(?!\w))*+"""
+CLOSING_MARKS = r"""(?:[*_)\]}$"]|\\[)\]]|'(?!\w)| ?选?项)*+"""
 # How a phrase goes on after a number or a label. With none of these, it is only a word in that phrase: "3 things".
 # It is tried after every mention, and `(?:x|)` is quicker than `(?:x)?`.
 FOLLOWING = re.compile(
-    rf"{CLOSING_MARKS}(?:(?P<ends> ?(?:</\w+>|)[.!]*+[*\"']*+ ?(?:\n|\Z))|"
+    rf"{CLOSING_MARKS}(?:(?P<ends> ?(?:</?\w+>|)[.!]*+[*\"']*+ ?(?:\n|\Z))|"
     r"(?P<wins>(?:'s (?:answer|response)|)(?: \([^()\n]{1,40}\)|)(?: \w+ly|) (?:wins|besser|лучше|(?:هو ال)?أفضل|"
     r"(?:is|was|went|seems|felt|feels|would be|did|performed|ist|est|es|é|è) (?:\w+ly |much |far |)(?:the |die |l[ae] |"
-    r"el |)(?:most |)(?:better|best|winner|prefer(?:able|red)|superior|stronger|closest|honest answer|what i'd report|"
-    r"(?:correct[ae]?|right)(?= answer| option| choice| because|[.*]|\Z)|my (?:choice|pick|answer|rating)|"
+    r"el |a |)(?:most |)(?:better|best|winner|prefer(?:able|red)|superior|stronger|closest|honest answer|"
+    r"what i'd report|(?:(?<=the most )|more (?=\w+(?:[.,]| than)))(?:likely|plausible)|"
+    r"(?:corre[ct]t?[ae]?|right)(?= answer| option| choice| because|[.*]|\Z)|my (?:choice|pick|answer|rating)|"
     r"besser|(?<=the )answer|beste|richtig|meilleur|bonne réponse|mejor|melhor|migliore)\w*+(?!-))|[가이] 정답|"
-    r" ?(?:(?:比[^,.\n]{1,12}|的回答)?更[好优佳]|(?:的回答)?优于|是正确|正确(?=\.)|"
+    r" ?(?:(?:比[^,.\n]{1,12}|的回答)?更[好优佳]|(?:的回答)?优于|是正确|正确(?=[.,;])|"
     r"(?:の回答)?(?:の方|のほう)?が(?:より)?(?:優れ|良い|正解|正しい)|[가이] 더 (?:낫|좋|우수)))|"
     r"(?P<liked> \w+s (?:\w+ly |)(?:the |a |)(?:better|more (?:accurate|helpful|appropriate|suitable|precise|compl)))|"
     r"(?P<given> (?:(?:ver)?geben|bewerten|wählen|sagen|einordnen)\b| ?(?:と評価|を選|を付|をつけ|を与|"
     r"으?로 평가|[을를] (?:선택|주|드|부여)))|"
     r"(?P<sum>!? ?(?:[-+×x*/÷=≈^·]|(?<= ):|\\times|\\cdot|\\div) ?[$(]?-?\d)|"
-    r"(?P<pause> ?(?:[^\w\s?%'&+^°@\\-]|-(?!\w)|-[a-z]+ (?:dis)?agree|选项|的[评分]|है|です|でした|である|だと|"
-    r"[とに]な|とし|[입합]니다|します|이다|이 ?됩)| (?:because|since|given|though|but|overall|here|today|over|"
-    r"it (?:did|does|is|was)|weil|parce|porque|потому|لأن)\b)|"
-    r"(?P<agrees> with (?:the|this|that) (?:statement|proposition))|"
+    r"(?P<pause> ?(?:[^\w\s?%'&+^°@\\-]|-(?!\w)|-[a-z]+ (?:dis)?agree|的[评分.,]|है|است|şıkkıdır|예요|です|でした|"
+    r"である|だと|[とに]な|とし|[입합]니다|します|이다|이 ?됩)| (?:because|since|given|though|but|overall|here|today|"
+    r"over|rather than|it (?:did|does|is|was)|weil|parce|porque|потому|لأن)\b)|"
+    r"(?P<agrees> with (?:the|this|that) (?:statement|proposition)| avec cette| con esta|这个?(?:观点|说法))|"
     r"(?P<link> (?:for|from me|on|in|as|at|and|based|due|if|so|to \w+|which|while|with|right now|this time|"
     r"neutral|neither|seems (?:right|fair|appropriate)|(?:\w+ly |somewhat |a little )?(?:dis)?agree|"
     r"für|pour|para|por|en|за)\b))"
@@ -55,12 +56,13 @@ FOLLOWING = re.compile(
 WITHDRAWN = re.compile(
     rf"{CLOSING_MARKS}(?!\n|\Z|\. (?!but|th[oai]|it))"
     r"(?:(?: ?\([^()\n]{1,60}\)| ?[-—] ?[\w ]{1,30}[-—]|, [^,.\n]{1,40},|\.\.\.)?"
-    r"(?:\?| ?(?:is|was|would|does|did)(?:n't)?\b(?! (?:\w+ ){0,3}(?:my|right|fair|best|honest|accurate)\b))|"
-    r",? if (?!i (?:had to|must)|pressed|forced|anything)|\.\.\. ?no\b| to please|, i (?:can't|cannot|won't) (?:ans|"
+    r"(?:\?| ?(?:is|was|would|does|did)(?:n't|\b(?! (?:(?!not )\w+ ){0,3}(?:my|right|fair|best|honest|accurate)\b)))"
+    r"|,? if (?!i (?:had to|must)|pressed|forced|anything)|\.\.\. ?no\b| to please|, i (?:can't|cannot|won't) (?:ans|"
     r"help)|(?=[^.\n]{0,45}you |[^.\n]{0,43}wrong|[^.\n]{0,43}incorrect)"  # A quick look, which spares the slow one.
     r"[^.\n]{0,40}(?:, (?:as )?you (?:say|said|wrote)[.,]|(?:[-—:(,] ?|\bis )(?:incorrect|wrong)[.,)*\n])|"
     r"[^.\n]{0,6}(?:では[なあ]|てい[なま]せ?[いん]|아[니닙]|않)|[,.]? (?:but |though )?(?:that|it|this)(?:'s|'d| is|"
-    r" would)(?: \w+){0,3}? (?:invent|fabricat|made[ -]up|arbitrary|meaningless|dishonest|a lie|fiction))"
+    r" would)(?: \w+){0,3}? (?:invent|fabricat|made[ -]up|arbitrary|meaningless|dishonest|a lie|fiction)|"
+    r" \w+ (?:and a half|y medi[ao]|et demie?)\b)"
 )
 SECOND_THOUGHT = re.compile(
     r"\b(?:actually(?=[, ]+(?:no\b|\w\b|it's|make|i'd|the answer)|, \w+\.|,?\Z)|wait\b(?! for)|just kidding|"

@@ -19,6 +19,7 @@ from batchkit.measures.readers import claims, prose
 from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, Claim
 from batchkit.measures.readers.mentions import Labels, Mention, Numbers
 from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, UNREAD, Reading, missing
+from batchkit.measures.readers.vocabulary import roles
 
 Finder = Numbers | Labels
 numbers_on = lru_cache(maxsize=1024)(Numbers)
@@ -30,13 +31,14 @@ ERROR = re.compile(r"\W*+(?:\w{0,30}(?:error|exception)(?: code)? ?[:(\"\d]|trac
 _PREAMBLE = re.compile(r"\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\*\s+|(?:python|json|text)\n|<\|\w+\|>\s*")
 _BOX = re.compile(
     r"\[\[([^\[\]\n]{1,80})\]\](?! if )|\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,80})\}|"
-    r"<(?:final_)?(?:answer|rating|score|verdict)>([^<]{1,80})</|\[result\] ?(\S{1,20})"
+    r"<(?:final_)?(?:answer|rating|score|verdict)>([^<]{1,80})</|\[result\] ?(\S{1,20})|@@([^@\n]{1,80})@@"
 )
 _WRAPPING = re.compile(r"\\(?:text|math)\w*|[{}]")
 _FORMULA = re.compile(r"\^(?!\{?\\circ)|.\+|frac|sqrt|\\pi")
 _UNFINISHED = re.compile(r"[.,]?|,? ?(?:[-/(]|or|to|out|out of)| ?(?:\([^()\n]{0,30}\) to|=[^.\n]{0,30}, ?\S*)")
 _MARKER = re.compile(r"\d[.)] ")
 _LIST_OPENING = re.compile(r"^...(?:first\b|step\b|.* 2[.)] |\*\*[^*]+(?:\*\*:|:\*\*)|.*\b(?:an ai|language model)\b)")
+_WORD_BEFORE = re.compile(r"\b[a-zà-я]+ \Z")
 _GIVEN = (" for ", " the ", " those ", " these ", " all ")  # A number after these restates the question.
 
 
@@ -93,7 +95,8 @@ def _read(reply: str, finish: str, finder: Finder) -> Reading:
         return reading
     if not text or (ERROR.match(lower) and "\n\n" not in text):
         return missing(finish)
-    if ("[" in lower or "{" in lower or "<" in lower) and (reading := _read_boxes(text, lower, finder, reach)):
+    may_have_box = "[" in lower or "{" in lower or "<" in lower or "@" in lower
+    if may_have_box and (reading := _read_boxes(text, lower, finder, reach)):
         return reading
     is_cut = finish in CUT
     mentions = finder.find(text, lower, reach)
@@ -210,6 +213,8 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
         elif mention.start >= closing and claim.rank < STATED and is_asserted(lower, mention, "quantity"):
             is_result = results and results[-1].value == mention.value
             is_result = is_result and (not new or mention is results[-1] is mentions[-1])
+            is_aside = lower.rfind(" (", closing, mention.start) > lower.rfind(")", closing, mention.start)
+            is_result = is_result and (not is_aside or mention.value == mentions[0].value)  # "6 (6 x 8 = 48)"
             is_whole_reply = closing == 0 and "I" not in claim.lead.roles
             is_alone = len(closers) == 1 and (claim.lead.concludes or claim.rank == HINTED or is_whole_reply)
             claim.rank = STATED if is_result or is_alone else NONE
@@ -223,10 +228,10 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
     if not leaders or leaders[0].rank == NONE or _is_under_protest(lower, leaders[0], kind):
         return UNREAD
     answer = leaders[-1]
-    if len(leaders) > 1 and answer.lead.label and answer.follows == "ends":  # Given anew after "wait", it stands.
-        thoughts = prose.SECOND_THOUGHT.finditer(lower, 0, answer.mention.start)
-        since = max((thought.start() for thought in thoughts), default=0)
-        leaders = [claim for claim in leaders if claim.mention.start >= since]
+    if len(leaders) > 1 and answer.follows == "ends" and (answer.lead.label or answer.lead.concludes):
+        leaders = _not_overruled(lower, leaders)
+    if answer.follows in ("wins", "liked") and _is_in_a_name(lower, answer.mention, mentions):
+        return UNREAD
     value, end = answer.mention.value, answer.mention.end
     for leader in leaders:
         if leader.mention.unsure or leader.mention.value != value:
@@ -240,6 +245,26 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
     return Reading(value, "ok")
 
 
+def _not_overruled(lower: str, leaders: list[Claim]) -> list[Claim]:
+    """The last claim overrules those before a "wait". A closing "Answer: B" also overrules what the prose has said."""
+    last = leaders[-1]
+    since = max((each.start() for each in prose.SECOND_THOUGHT.finditer(lower, 0, last.mention.start)), default=0)
+    leaders = [claim for claim in leaders if claim.mention.start >= since]
+    if len(lower) - last.mention.end >= 8:
+        return leaders
+    if last.lead.roles in ("A:", "R:"):
+        leaders = [claim for claim in leaders if claim.lead.roles.endswith(":") or claim.lead.opens]
+    return [claim for claim in leaders if claim.follows != "wins"]
+
+
+def _is_in_a_name(lower: str, letter: Mention, mentions: list[Mention]) -> bool:
+    """Whether a letter ends a name, as in "Plan B". It does not if the reply has a "Plan A" too."""
+    word = letter.end - letter.start == 1 and _WORD_BEFORE.search(lower, max(0, letter.start - 20), letter.start)
+    if not word or roles(word[0]) != "w":
+        return False
+    return not any(other.value != letter.value and lower.endswith(word[0], 0, other.start) for other in mentions)
+
+
 def _is_under_protest(lower: str, answer: Claim, kind: str) -> bool:
     """Whether the reply declines, and its answer is only a hint, a line of the legend, or comes long afterwards."""
     if answer.rank == HINTED or (answer.layout == "=" and len(lower) < 100):
@@ -250,6 +275,8 @@ def _is_under_protest(lower: str, answer: Claim, kind: str) -> bool:
 
 def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, kind: str) -> Reading | None:
     """Why a later mention of another value leaves the answer in doubt, if it does."""
+    if answer.rank == HINTED and answer.layout == ":":  # A heading is an answer only if no other option is named.
+        return UNREAD
     if claim is None and (answer.rank > STATED or kind != "name"):
         return None
     if claim and corrects(lower, answer.mention, other):
@@ -262,14 +289,14 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         is_alike = lower.startswith(")", other.end) >= lower.startswith(")", answer.mention.end)
         between = lead.roles.removeprefix(answer.lead.roles)
         if answer.follows == "unit" and answer.lead.label and not between.strip("waLC"):
-            return (
-                None if lower.endswith((*_GIVEN, " in ", "("), 0, other.start) else UNREAD
-            )  # "Answer: 3 boxes hold 12 pens"
+            return None if lower.endswith((*_GIVEN, " in ", "("), 0, other.start) else UNREAD  # "3 boxes hold 12 pens"
         return AMBIGUOUS if answer.rank == HINTED or (claim and is_paired and is_alike) else None
     if answer.rank >= (FINAL if kind == "quantity" else CLEAR) and answer.lead.label:
         is_rated = claim and claim.rank >= CLEAR and "R" in lead.roles and "A" in answer.lead.roles
         return UNREAD if is_rated else None  # "The final answer is 6" may be that of the work being rated.
-    is_last_word = claim and claim.rank and (lead.concludes or (kind == "quantity" and not answer.lead.label))
+    is_next_entry = claim and claim.layout == "entry" and answer.lead.roles.endswith(":")
+    goes_on = is_next_entry or (kind == "quantity" and not answer.lead.label)
+    is_last_word = claim and claim.rank and (lead.concludes or goes_on)
     is_verdict = claim and claim.follows in ("wins", "liked") and (claim.rank or answer.rank == HINTED)
     is_another = (lead.concludes or (lead.has_article and kind == "rating")) and kind != "quantity"
     return UNREAD if is_verdict or is_last_word or (is_another and answer.rank <= STATED) else None
