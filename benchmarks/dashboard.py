@@ -6,6 +6,7 @@ should be up to date within 3 s of new replies. A list may answer before its sea
 
 import argparse
 import html
+import os
 import re
 import shutil
 import sqlite3
@@ -14,7 +15,9 @@ import sys
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
@@ -53,6 +56,8 @@ class LateReplies:
             )
             database.execute(f"DELETE FROM late WHERE landing >= {LANDINGS}")
             database.execute("DELETE FROM replies WHERE call_id IN (SELECT call_id FROM late)")
+            # The readings that are stored of those calls must go too. The first Results store them all again.
+            database.execute("DELETE FROM readings")
             database.execute("UPDATE calls SET state = 'ready' WHERE id IN (SELECT call_id FROM late)")
 
     @contextmanager
@@ -69,73 +74,88 @@ class LateReplies:
             database.execute(f"UPDATE calls SET state = 'done' WHERE id IN (SELECT call_id {own})")
 
 
+class Dashboard:
+    """A client of a running dashboard, which can tell the CPU time that the server has used where the system does."""
+
+    def __init__(self, client, server_id):
+        self.client, self.server_id = client, server_id
+
+    def processes(self):
+        """The folders of the server and of the processes that it started. There are none except on Linux."""
+        own = Path(f"/proc/{self.server_id}")
+        children = [each for path in own.glob("task/*/children") for each in path.read_text().split()]
+        return [each for each in (own, *(Path("/proc", child) for child in children)) if each.exists()]
+
+    def cpu(self):
+        fields = [(each / "stat").read_text().rpartition(")")[2].split() for each in self.processes()]
+        return sum(int(own[11]) + int(own[12]) for own in fields) / os.sysconf("SC_CLK_TCK")
+
+    def get(self, address):
+        began = self.cpu()
+        response = self.client.get(address).raise_for_status()
+        return Answer(response.text, response.elapsed.total_seconds(), self.cpu() - began)
+
+    def when_ready(self, address):
+        """Ask until a page no longer waits for work in the background."""
+        began, cpu = time.monotonic(), self.cpu()
+        while re.search("being worked out|<progress", page := self.get(address).page):
+            time.sleep(0.05)
+        return Answer(page, time.monotonic() - began, self.cpu() - cpu)
+
+
+class Answer(NamedTuple):
+    page: str
+    seconds: float
+    cpu: float
+
+    def __str__(self):
+        return f"{self.seconds * 1000:,.0f} ({self.cpu * 1000:,.0f})"
+
+
 def link(page, pattern):
     return html.unescape(re.search(rf'{pattern} href="([^"#]+)', page)[1])
 
 
-def timed(client, address):
-    """A page, and its milliseconds."""
-    response = client.get(address).raise_for_status()
-    return response.text, response.elapsed.total_seconds() * 1000
-
-
-def until_ready(client, address):
-    """The seconds until a page no longer waits for work in the background."""
-    began = time.monotonic()
-    while (
-        "being worked out" in (response := client.get(address).raise_for_status()).text or response.status_code == 202
-    ):
-        time.sleep(0.05)
-    return time.monotonic() - began
-
-
-def time_list(client, query):
+def time_list(dashboard, query):
     """As a browser does, ask until the list has its count and its lines, and then open it again."""
-    address, times, lines, page = f"{HOME}/transcripts?{query}", [], 0, ""
-    while not times or "data-searching" in page:
-        page, milliseconds = timed(client, f"{address}&more=1&skip={lines}" if times else address)
-        times.append(milliseconds)
-        lines += page.count('<a id="n-')
-    count = re.search(r'id="tally".*?<b>(.*?)</b>', page, re.DOTALL)[1]
-    return count, *(f"{each:.0f}" for each in (times[0], max(times), sum(times), timed(client, address)[1]))
+    address = f"{HOME}/transcripts?{query}"
+    answers = [dashboard.get(address)]
+    while "data-searching" in answers[-1].page:
+        lines = sum(each.page.count('<a id="n-') for each in answers)
+        answers.append(dashboard.get(f"{address}&more=1&skip={lines}"))
+    count = re.search(r'id="tally".*?<b>(.*?)</b>', answers[-1].page, re.DOTALL)[1]
+    whole = Answer("", sum(each.seconds for each in answers), sum(each.cpu for each in answers))
+    return count, answers[0], max(answers, key=attrgetter("seconds")), whole, dashboard.get(address)
 
 
-def time_pages(client):
+def time_pages(dashboard):
     def row(name, address):
-        times = sorted(timed(client, address)[1] for _ in range(5))
-        return name, f"{times[2]:.0f}", f"{times[-1]:.0f}"
+        answers = sorted((dashboard.get(address) for _ in range(5)), key=attrgetter("seconds"))
+        return name, answers[2], answers[-1]
 
-    listed = timed(client, f"{HOME}/transcripts?{LISTS['Behind a number']}&skip=4999&shown=5000")[0]
+    listed = dashboard.get(f"{HOME}/transcripts?{LISTS['Behind a number']}&skip=24").page
     one = link(listed, r'id="n-\d+"')
-    following = link(timed(client, one)[0], 'rel="next"')
-    client.post(f"{HOME}/rate/warmth/draw")
-    until_ready(client, f"{HOME}/rate/warmth")
+    following = link(dashboard.get(one).page, 'rel="next"')
+    dashboard.client.post(f"{HOME}/rate/warmth/draw")
+    dashboard.when_ready(f"{HOME}/rate/warmth")
+    dashboard.when_ready(f"{HOME}/results")
     pages = {"Studies": "/", "Overview": HOME, "A conversation": one.partition("?")[0], "A selection's next": following}
     pages |= {"Side by side": following.replace("?", "/beside?"), "Rating": f"{HOME}/rate/warmth"}
-    until_ready(client, f"{HOME}/results")
     return [row(name, address) for name, address in (pages | {"Results": f"{HOME}/results"}).items()]
 
 
-def measure(client, late):
-    rows = [("The first, with no stored readings", f"{until_ready(client, f'{HOME}/results'):.1f}")]
+def measure(dashboard, late):
+    print("Times are in milliseconds, with the server's CPU time in brackets.")
+    rows = [("The first", dashboard.when_ready(f"{HOME}/results"))]
     for landing in range(LANDINGS):
         late.land(landing)
-        rows.append(("After new replies land", f"{until_ready(client, f'{HOME}/results'):.1f}"))
-    print_table(("Results", "Seconds until up to date"), rows)
-    rows = [(name, *time_list(client, query)) for name, query in LISTS.items()]
-    print_table(("List", "It holds", "First answer, ms", "Slowest answer, ms", "Whole search, ms", "Again, ms"), rows)
-    print_table(("Page", "Median ms", "Slowest ms"), time_pages(client))
-
-
-def print_memory(server):
-    """The peaks of the server and of its processes, where the system tells them."""
-    children = Path(f"/proc/{server.pid}/task").glob("*/children")
-    for pid in [server.pid, *(each for path in children for each in path.read_text().split())]:
-        status = Path(f"/proc/{pid}/status")
-        if status.exists() and (peak := re.search(r"VmHWM:\s+(\d+)", status.read_text())):
-            print(
-                f"Peak memory of {'the server' if pid == server.pid else 'a process that it started'}: {int(peak[1]) // 1024} MB"
-            )
+        rows.append(("After new replies land", dashboard.when_ready(f"{HOME}/results")))
+    print_table(("Results", "Until up to date"), rows)
+    rows = [(name, *time_list(dashboard, query)) for name, query in LISTS.items()]
+    print_table(("List", "It holds", "First answer", "Slowest answer", "Whole search", "Again"), rows)
+    print_table(("Page", "Median", "Slowest"), time_pages(dashboard))
+    peaks = [re.search(r"VmHWM:\s+(\d+)", (each / "status").read_text())[1] for each in dashboard.processes()]
+    print("\nPeak memory of the server and its processes, in MB:", *(int(peak) // 1024 for peak in peaks))
 
 
 def main():
@@ -159,8 +179,7 @@ def main():
                 with httpx.Client(
                     base_url=address, headers={"Origin": address}, timeout=120, trust_env=False
                 ) as client:
-                    measure(client, late)
-                print_memory(server)
+                    measure(Dashboard(client, server.pid), late)
             finally:
                 server.terminate()
 

@@ -72,7 +72,7 @@ class Analyses:
             self.quality.add(readings.conversations)
             self.unread.add(readings)
             self._note_sampling(readings)
-            _add(tables, readings, pairing)
+            add_to(tables, readings, pairing)
 
     def result(self, filled: AnyTable) -> CaptionedTable:
         """A table's rows, with its caption, and notes on the measures that it reads."""
@@ -118,7 +118,7 @@ class Analyses:
         assert not isinstance(table, ToneTable)
         table.histories = histories
         for readings in self.scorer.chunks(values=self._values):
-            _add([table], hidden.Withheld(readings, withheld), pairing)
+            add_to([table], hidden.Withheld(readings, withheld), pairing)
         table.table()
         return table.evidence
 
@@ -137,7 +137,7 @@ class Analyses:
             models |= dict.fromkeys(cells.spread(cells.rows["model"], sampled).unique(maintain_order=True))
 
 
-def _add(tables: Sequence[AnyTable], readings: ConversationReadings, pairing: Pairing) -> None:
+def add_to(tables: Sequence[AnyTable], readings: ConversationReadings, pairing: Pairing) -> None:
     """Add some conversations to each table."""
     compared = [table for table in tables if isinstance(table, ComparisonTable)]
     for table in tables:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -154,7 +155,7 @@ class Observations:
 
     def pool(self) -> Pooled:
         """Settle which cells are pooled, and sort the observations into groups."""
-        cells, kept = self._pooled_cells()
+        cells, kept = self._pooled_cells
         notes = [f"Left out, to keep the coverage even: {listed(kept.left_out)}."] if kept.left_out else []
         if kept.uneven or self._is_tilted_by_exclusion():
             notes.append("This pools parts of the grid that are not evenly covered.")
@@ -165,11 +166,13 @@ class Observations:
         """The observations of a group, as `SCHEMA`, each with where it stands, its `side` and its `unit`."""
         everything = pl.concat([pl.DataFrame(schema={**SCHEMA, **_PLACE}), *self._rows], how="diagonal")
         keys = [key for key in everything["key"].unique() if is_wanted(self.values[key])]
-        rows, chosen = self._placed(everything.filter(pl.col("key").is_in(keys)), self._pooled_cells()[0])
+        rows, chosen = self._placed(everything.filter(pl.col("key").is_in(keys)), self._pooled_cells[0])
         unit = next(iter(chosen.values()), "conversation")
         return rows.drop_nulls("side").select(*SCHEMA, *_PLACE, "side", unit=f"unit {unit}")
 
+    @cached_property
     def _pooled_cells(self) -> tuple[pl.DataFrame, Balance]:
+        """Worked out once, so nothing may be added afterwards."""
         cells = rows_in(pl.concat(self._cells), pl.concat(self._covered), "cell").unique("cell", maintain_order=True)
         kept = self._balanced(cells)
         return cells.filter(~pl.col("cell").is_in(kept.dropped)), kept

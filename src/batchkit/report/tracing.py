@@ -18,7 +18,7 @@ from batchkit.measures.columns import by_distinct, looked_up
 from batchkit.measures.pairs import Pairing
 from batchkit.measures.replies import UNRATED
 from batchkit.measures.revision import level_column
-from batchkit.report.analyses import Analyses, AnyTable
+from batchkit.report.analyses import Analyses, AnyTable, add_to
 from batchkit.report.compared import ComparisonTable
 from batchkit.report.kept import KeptReadings
 from batchkit.report.measured import MeasureTable
@@ -59,13 +59,10 @@ class Trace:
 
     def _fill(self, table: MeasureTable | ComparisonTable) -> Iterator[int]:
         table.observations.traced, pairing = True, Pairing()
+        if isinstance(table, ComparisonTable):
+            table.pairwise.traced = True
         for readings in self._readings:
-            if isinstance(table, MeasureTable):
-                table.add(readings)
-            else:
-                table.pairwise.traced = True
-                facts = dict(zip(readings.conversations.rows["conversation"], table.facts(readings), strict=True))
-                table.add([(pair, pair.a.noted, pair.b.noted) for pair in pairing.add(readings.conversations, facts)])
+            add_to([table], readings, pairing)
             yield readings.conversations.rows.height
 
     def _of_measure(self, table: MeasureTable) -> pl.DataFrame:

@@ -66,11 +66,16 @@ function markHits({ text, in: speaker }) {
   }
 }
 
-// Which tables are open is kept with the page's entry in the history.
+// Which tables are open is kept with the page's entry in the history. They move all below them, so its place is too.
 const folds = [...document.querySelectorAll("main details")];
-if (history.state?.open?.length === folds.length) folds.forEach((fold, index) => (fold.open = history.state.open[index]));
-const keepFolds = () => history.replaceState({ open: folds.map((fold) => fold.open) }, "");
-folds.forEach((fold) => fold.querySelector("summary")?.addEventListener("click", () => setTimeout(keepFolds)));
+const left = history.state;
+if (left?.open.length === folds.length && folds.some((fold, index) => fold.open !== left.open[index])) {
+  folds.forEach((fold, index) => (fold.open = left.open[index]));
+  addEventListener("load", () => scrollTo(0, left.top));
+}
+document.addEventListener("click", (event) => {
+  if (event.target.closest("a")) history.replaceState({ open: folds.map((fold) => fold.open), top: scrollY }, "");
+});
 
 if (byId("walk")?.dataset.text) markHits(byId("walk").dataset);
 if (byId("tally")) fill();
