@@ -66,15 +66,28 @@ function markHits({ text, in: speaker }) {
   }
 }
 
-// Which tables are open is kept with the page's entry in the history. They move all below them, so its place is too.
+// Which tables are open is kept with the page's entry in the history. So is where the link that was followed stood,
+// since the browser would look for that place on the page as it was before they opened.
 const folds = [...document.querySelectorAll("main details")];
+const openFolds = () => folds.map((fold) => fold.open);
+const atFirst = String(openFolds());
 const left = history.state;
-if (left?.open.length === folds.length && folds.some((fold, index) => fold.open !== left.open[index])) {
+if (left?.open.length === folds.length) {
   folds.forEach((fold, index) => (fold.open = left.open[index]));
-  addEventListener("load", () => scrollTo(0, left.top));
+  const link = document.links[left.link];
+  addEventListener("load", () => {
+    link?.scrollIntoView({ block: "center" }); // A long table scrolls by itself.
+    scrollBy(0, link ? link.getBoundingClientRect().top - left.top : 0);
+  });
 }
+history.scrollRestoration = left ? "manual" : "auto";
 document.addEventListener("click", (event) => {
-  if (event.target.closest("a")) history.replaceState({ open: folds.map((fold) => fold.open), top: scrollY }, "");
+  const link = event.target.closest("a");
+  if (!link || link.getAttribute("href").startsWith("#")) return;
+  const place = { open: openFolds(), link: [...document.links].indexOf(link), top: link.getBoundingClientRect().top };
+  const changed = String(place.open) !== atFirst || link.closest(".scroll");
+  history.replaceState(changed ? place : null, "");
+  history.scrollRestoration = changed ? "manual" : "auto";
 });
 
 if (byId("walk")?.dataset.text) markHits(byId("walk").dataset);
