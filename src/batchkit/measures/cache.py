@@ -129,8 +129,13 @@ class Cache:
         rows = pl.concat(frames)
         if not rows[key[0]].equals(wanted):
             rows = rows.filter(pl.col(key[0]).is_in(wanted.implode()))
-        overlap = any(earlier[1] >= later[0] for earlier, later in pairwise(spans))
-        return rows.unique(key, maintain_order=True) if overlap else rows  # Two readers may have stored the same rows.
+        if not any(earlier[1] >= later[0] for earlier, later in pairwise(spans)):
+            return rows
+        # Replies that came late are in blocks of their own. In order, the rows most often need no join.
+        rows = rows.sort(key[0], maintain_order=True)
+        if rows[key[0]].n_unique() == rows.height:
+            return rows
+        return rows.unique(key, maintain_order=True)  # Two readers may have stored the same rows.
 
 
 def _span(numbers: pl.Series) -> tuple[int, int]:
