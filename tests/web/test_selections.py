@@ -94,6 +94,7 @@ def test_a_search_that_runs_out_of_time_carries_on_without_gap_or_repeat(rated, 
     monkeypatch.setattr(scorer, "_FIRST_STREAMED_CALLS", 1)
     monkeypatch.setattr(scorer, "_FEWEST_CONVERSATIONS", 1)
     client = visit()
+    client.get(f"{LIST}?shown=0")  # Its conversations are kept, with no reply read yet.
     for query, count in (("where=rating > 2", 3), ("analysis=all&sort=-rating", 5)):
         pages = [client.get(f"{LIST}?{query}").text]
         while "Keep looking" in pages[-1]:

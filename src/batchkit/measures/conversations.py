@@ -118,7 +118,7 @@ class Conversations:
         self.rows = numbered(numbers)
         own_cells = revision.cells(self.rows["cell"].unique().to_list()) if cells is None else cells
         self.cells = Cells(revision, rows_in(own_cells, self.rows, "cell"), values)
-        self.texts = Texts(revision.tx)
+        self.texts = Texts(revision)
         self._calls: dict[str, pl.DataFrame] = {}
         self._subjects: dict[str | None, Subjects] = {}
 

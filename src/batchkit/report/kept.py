@@ -40,6 +40,7 @@ class KeptReadings:
                     return
                 self._kept.append(chunk)
             yield self._kept[index]
+            self._kept[index].conversations.texts.forget()
 
     def _read(self) -> Iterator[ConversationReadings]:
         return self.scorer.chunks(values=self.values, streamed=True)
