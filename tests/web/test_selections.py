@@ -52,7 +52,7 @@ def test_a_number_lists_its_observations_and_next_walks_through_them(rated, visi
     follow_every_link(rated, results)
     page = client.get(link(results, "3.60<")).text
     assert "<b>5 observations</b> in 3 conversations" in page
-    assert re.findall(r"counted as <b><bdi>(\d)", page) == ["2", "7", "5", "1", "3"]
+    assert re.findall(r"counted as <b>(?:<bdi[^>]*>)?(\d)", page) == ["2", "7", "5", "1", "3"]
     assert [each[-1] for each in lines(page)] == list("12112")  # The turn that each opens at.
     assert walked(client, lines(page)[0]) == lines(page)
     assert "3 of 5 observations" in client.get(lines(page)[2]).text
@@ -101,7 +101,7 @@ def test_a_search_that_runs_out_of_time_carries_on_without_gap_or_repeat(rated, 
             pages.append(client.get(link(pages[-1], "Keep looking")).text)
         assert len(pages) > 2
         assert count_of(pages[-1]) == len(set(lines(pages[-1]))) == count
-    assert re.findall(r"counted as <b><bdi>(\d)", pages[-1]) == ["7", "5", "3", "2", "1"]
+    assert re.findall(r"counted as <b>(?:<bdi[^>]*>)?(\d)", pages[-1]) == ["7", "5", "3", "2", "1"]
 
 
 def test_what_can_never_match_is_refused_in_filters_and_analyses(lab, rated, visit):
