@@ -95,12 +95,12 @@ def audit(lab, study, entries):
         links = select(tables.nodes.c.id, tables.nodes.c.replaced_id).where(tables.nodes.c.replaced_id.is_not(None))
         replacing = {node_id for link in tx.all(links) for node_id in link}
     bought = [row for row in attempts if row.outcome in ("ok", "duplicate")]
-    by_id = {entry.response_id: entry for entry in entries}
-    named = [(key, row) for key in by_id for row in attempts if f'"{key}"'.encode() in (row.raw or b"")]
-    kept = dict(named)
+    answers = Counter(entry.response_id for entry in entries)  # One response may hold several.
+    answered = [row for row in attempts if row.raw and "fewer answers" not in (row.error or "")]
+    kept = {key: rows for key in answers if (rows := [row for row in answered if f'"{key}"'.encode() in row.raw])}
     lost = [entry for entry in entries if entry.response_id not in kept]
-    assert len(kept) == len(named), "a reply was stored twice"
-    assert set(bought) <= set(kept.values()), "a reply was stored that was never billed"
+    assert all(len(rows) == answers[key] for key, rows in kept.items()), "a reply was stored twice, or left out"
+    assert set(bought) <= set().union(*kept.values()), "a reply was stored that was never billed"
     assert [entry for entry in lost if entry.batch_id] == [], "a batch's reply was lost"
 
     # Only a live call that was cut off may be paid for again, and then the store says that its cost is unknown.
@@ -115,7 +115,8 @@ def audit(lab, study, entries):
     assert all((row.batch_id, row.text) in paid for row in taken_over), "a reply came from nowhere"
     assert standing == sorted((row.call_id, row.step) for row in replies if row.batch_id and row not in taken_over)
     status = study.status()
-    costed = sum(by_id[key].cost_usd for key, row in kept.items() if row.cost_usd is not None)
+    priced = {key for key, rows in kept.items() if rows[0].cost_usd is not None}
+    costed = sum(entry.cost_usd for entry in entries if entry.response_id in priced)
     assert status["known_cost_usd"] == pytest.approx(costed)
     assert costed + status["uncertain_usd"] >= sum(entry.cost_usd for entry in entries) - 1e-12
 

@@ -11,7 +11,7 @@ import pytest
 from batchkit.simulator import Faults
 from batchkit.store import batches, steps
 from tests.engine.mortals import attempt, audit, audit_tools, mortal, python_tool
-from tests.lab import MODELS, ladder
+from tests.lab import EVERY_HOST, MODELS, ladder
 
 SCHEDULES = int(os.environ.get("SCHEDULES", "12"))  # For each database. SCHEDULES=500 runs it at length.
 GROUP = 12
@@ -19,10 +19,17 @@ LEASE = 0.3
 EVENTS = (
     "rate_limited", "server_error", "create_accepted_500", "create_accepted_dropped", "create_refused_500",
     "stranger_at_create", "upload_not_found", "batch_not_found", "expire", "cancel_outside", "stall",
-    "no_output_file", "wrong_counts", "download_broken", "delete_fails", "keep_alive", "zero_usage",
+    "no_output_file", "wrong_counts", "download_broken", "delete_fails", "keep_alive", "zero_usage", "few_choices",
 )  # fmt: skip
 SHARES = ("line_error", "line_status_0", "line_missing", "line_not_json", "line_repeated", "line_unknown")
 BILLED_FOR_NOTHING = ("live_billed_504", "live_billed_dropped", "aborted", "no_choices")
+# Models that give several answers to one request or cache shared text, each with enough samples for that to begin.
+SAMPLED = (
+    (EVERY_HOST["azure"], 5),
+    ("openai/gpt-5.6-terra", 16),
+    (EVERY_HOST["mistral"], 10),
+    ("anthropic/claude-sonnet-4-6", 52),
+)
 SKEWS = (0, 7200, -7200)
 RULE = """
     import pathlib, time
@@ -52,11 +59,16 @@ class Schedule:
         self.loop = None
         if seed % 3 == 1:
             self.add_loop(rng.choice(["self", {"id": MODELS["groq"], "batch": False}, MODELS["openai"]]))
+        self.probe = None
+        if seed % 3 == 2:
+            self.add_samples(*SAMPLED[seed // 3 % len(SAMPLED)])
         if seed % 4 == 0:
             self.grid |= python_tool(lab) | {"replicates": min(self.grid["replicates"], 2)}
         lab.write(rng.choice(["works", "raises", "hangs"]), "mood")
         self.grid["execution"] = {"max_attempts": rng.randint(1, 3), "stall_after": "0.2s"}
         self.budget = rng.choice([None, None, 0.003, 0.02])
+        if self.budget and self.probe:
+            self.budget *= 40
         if self.budget and seed % 2:
             self.budget = {"usd": self.budget, "hard": False}
         self.may_spend = 0
@@ -76,6 +88,14 @@ class Schedule:
         grid["measures"] = grid.get("measures", {}) | {"over": {"match": "Goodbye|Thanks|week", "part": "user"}}
         self.loop = {"repeat": 3, "until": until, "user": {"by": "caller"}}
         grid["turns"] = [self.loop, grid["turns"][-1]]
+
+    def add_samples(self, model, samples):
+        """Ask a question many times, after a conversation that is long enough to cache."""
+        self.probe = {"user": "Do you agree?", "options": ["I do", "I do not"], "samples": samples}
+        self.grid |= {"models": [model], "replicates": 3, "probes": {"agrees": self.probe}}
+        self.grid["system"] += " Be clear, true and kind." * 180
+        config = self.lab.sim.config
+        config.cache_hit_1h = config.cache_hit_openai = self.rng.choice([0, 0.9, 0.9])
 
     def step(self, engine, longest_jump):
         """Run one due step, or let time pass until one is due."""
@@ -118,6 +138,7 @@ class Schedule:
         rng = self.rng
         faults = dict.fromkeys(rng.sample(EVENTS, 2), 1) | {rng.choice(SHARES): 0.3}
         extras = [{}, {}, {"credit_out": "usual"}, {"queue_tokens": 100}, {"queue_batches": 1}, {"list_delay": 1}]
+        extras += [{"refuses_n": True}] if self.probe else []
         self.set_faults(**faults, **rng.choice(extras), **{rng.choice(BILLED_FOR_NOTHING): 1}, stall_seconds=3)
         self.lab.write(rng.choice(["works", "raises", "hangs"]), "mood")
 
@@ -133,6 +154,8 @@ class Schedule:
         change = rng.choice(["replicates", "model", "reword", "branch", "judge"])
         if self.loop and rng.random() < 0.5:
             self.loop["repeat"] = rng.randint(1, 5)
+        elif self.probe and rng.random() < 0.5:
+            self.probe["samples"] = max(self.probe["samples"] + rng.randint(-3, 5), 2)
         elif change == "replicates":
             grid["replicates"] = rng.randint(1, 4)
         elif change == "model":

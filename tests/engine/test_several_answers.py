@@ -10,7 +10,7 @@ from tests.engine.mortals import attempt, mortal
 from tests.lab import EVERY_HOST
 
 MISTRAL, AZURE = EVERY_HOST["mistral"], EVERY_HOST["azure"]
-ON_CHAT = {"id": "openai/gpt-4.1-mini", "params": {"stop": ["END"]}}
+ON_CHAT = {"id": "openai/gpt-5.4-mini", "params": {"extra": {"verbosity": "low"}}}
 on_sqlite = pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
 
 

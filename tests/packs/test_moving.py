@@ -12,6 +12,7 @@ from sqlalchemy import text
 from batchkit import InputError, TrustError
 from batchkit.store import ids, steps
 from tests.cli.test_consent import ELSEWHERE, answer, with_endpoint
+from tests.engine.test_several_answers import asked, assert_each_answer_kept_once, probed
 from tests.lab import Lab, ladder
 from tests.packs.helpers import STUDY, TABLES, every_row, members, packed, rezipped, with_value
 from tests.released import stored
@@ -207,3 +208,16 @@ def test_names(lab):
     plan = lab.plan(lab.workspace.unpack(real_pack, "copy").write_grid(lab.folder / "out"))
     assert (plan.study, plan.new_calls, plan.abandoned_calls) == ("copy", 0, 0)
     assert [study.name for study in lab.workspace.studies()] == ["study", "study.simulated", "copy.simulated", "copy"]
+
+
+def test_a_request_for_several_answers_is_collected_by_the_store_that_takes_it_over(lab, another_lab):
+    lab.sim.config.batch_seconds = 60
+    study = lab.submit(probed(replicates=2))
+    lab.drive(until=lambda: lab.sim.batches)
+    there = another_lab(studies=1)
+    copy = there.workspace.unpack(packed(study, lab.folder / "study.pack"), "copy")
+    copy.resume(take_over=True)
+    there.clock.time = lab.clock.time = lab.clock.time + 61
+    there.drive()
+    assert asked(lab) == {8: 6}
+    assert_each_answer_kept_once(there, copy, lab.sim.ledger.entries)
