@@ -7,7 +7,7 @@ from random import Random
 from batchkit.jsonio import Json
 from batchkit.simulator import compat, replies
 from batchkit.simulator.caching import Cache
-from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Reply, Usage, require
+from batchkit.simulator.calls import Completion, Endpoint, Prompt, Rejected, Reply, Usage
 from batchkit.simulator.config import Config, Faults
 from batchkit.simulator.ledger import Entry, Ledger, Tariff, cost, flat_tariff, tariff, tariff_at
 from batchkit.simulator.models import is_compat, is_own_server
@@ -141,10 +141,11 @@ class Biller:
             raise Rejected(400, message, "unsupported_value", "reasoning.summary")
         if endpoint.hollow and faults.strikes("no_choices"):
             return endpoint.hollow
-        require(
-            prompt.answers == 1 or not faults.refuses_n, "Unsupported parameter: 'n'.", "unsupported_parameter", "n"
-        )
-        count = prompt.answers - (prompt.answers > 1 and faults.strikes("few_choices"))
+        count = prompt.answers
+        if count > 1 and faults.refuses_n:
+            raise Rejected(400, "Unsupported parameter: 'n'.", "unsupported_parameter", "n")
+        if count > 1 and faults.strikes("few_choices"):
+            count -= 1
         made = [self._complete(endpoint, prompt, key, now, batch_id) for _ in range(count)]
         for later in made[1:]:
             self._join(later, made[0], provider)

@@ -149,9 +149,8 @@ def _read_contents(prompt: Prompt, contents: list[Json]) -> None:
                 require(part.get("text") or signature, "Unable to submit request because it has an empty text part.")
                 if not part.get("thought"):
                     prompt.add("assistant" if role == "model" else "user", part.get("text", ""))
-                unsigned = (
-                    unsigned and role == "model"
-                )  # A user's text begins a new turn, and only that one is checked.
+                if role == "user":  # A user's text begins a new turn, and only that one is checked.
+                    unsigned = False
             if signature and signature not in SKIP and not signed(signature, covered):
                 raise Rejected(400, "Corrupted thought signature.")
         require(results == awaited, unequal)

@@ -85,7 +85,10 @@ class Client(ABC):
 
     def outcomes(self, line: Json, asked: int) -> list[Reply | Failure]:
         """What came of a line that asked for several answers. There may be fewer, and they share its usage."""
-        whole = [self.outcome(each)[1] for each in self.one_by_one(line)[:asked] or [line] * asked]
+        lines = self.one_by_one(line)[:asked]
+        if not lines:  # The request failed as a whole, and so did each of its calls.
+            lines = [line] * asked
+        whole = [self.outcome(each).outcome for each in lines]
         shared: list[Reply | Failure] = []
         for index, outcome in enumerate(whole):
             usage = outcome.usage
