@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.sides import Side, joined
-from batchkit.expr.templates import Compiled
 from batchkit.grid.compile.binding import Binder
 from batchkit.grid.compile.graph import Node, Prompt, digest
 from batchkit.grid.compile.paths import Conditions, ScriptPath
@@ -36,8 +35,10 @@ class ActorMaker:
         else:
             prompt = Prompt(Actor(system, instruction, follows, conditions.templates))
         if self._binder.blanks.factor:
+            source = self._binder.design.grid.actors[given.by].system
+            template = self._binder.mistakes.compiled(source, ("actors", given.by, "system"))
             fill = partial(self._refilled, given.by, prompt.spec)
-            prompt = self._binder.blanks.noted(prompt, self._template(given.by), context, fill)
+            prompt = self._binder.blanks.noted(prompt, template, context, fill)
 
         target = self._targets.actor(given.by, path.model, context)
         # A message that opens the conversation follows no turn that would tell two entries for one model apart.
@@ -53,15 +54,9 @@ class ActorMaker:
     def _refilled(self, name: str, spec: Actor, context: Context) -> Prompt[Actor]:
         return Prompt(replace(spec, system=self._system(name, context)))
 
-    def _template(self, name: str) -> Compiled | None:
-        return self._binder.mistakes.compiled(self._binder.design.grid.actors[name].system, ("actors", name, "system"))
-
     def _system(self, name: str, context: Context) -> str:
-        binder, where = self._binder, ("actors", name, "system")
-        source = binder.design.grid.actors[name].system
-        template = self._template(name)
-        names = (*template.reads, *template.local) if template else ()
-        text = binder.renderer.cached(where, names, context, lambda: binder.renderer.text(source, where, context))
+        source = self._binder.design.grid.actors[name].system
+        text = self._binder.renderer.recurring_text(source, ("actors", name, "system"), context)
         return text if text.strip() else ""
 
 

@@ -60,6 +60,12 @@ class Renderer:
         text: str = self.value(source, where, context, kind) or ""
         return self.render_pending(text, context) if is_pending(text) else text
 
+    def recurring_text(self, source: str, where: Where, context: Context) -> str:
+        """As `text`, for a template that many nodes of a cell use."""
+        template = self._mistakes.compiled(source, where)
+        names = (*template.reads, *template.local) if template else ()
+        return self.cached((where, source), names, context, lambda: self.text(source, where, context))
+
     def words(self, sources: list[str], where: Where, context: Context) -> list[str]:
         """The text of each template, stripped. Those that come out empty are left out."""
         words = [self.text(source, where, context).strip() for source in sources]

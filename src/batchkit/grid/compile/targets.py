@@ -161,7 +161,7 @@ class Targets:
         for name, value in use.params.items():
             if templated(value):
                 items = value if isinstance(value, list) else [value]
-                rendered = [self.binder.renderer.text(item, use.origins[name], context) for item in items]
+                rendered = [self.binder.renderer.recurring_text(item, use.origins[name], context) for item in items]
                 texts[name] = rendered if value is items else rendered[0]
         key = canonical(texts)
         if key not in use.varied:
