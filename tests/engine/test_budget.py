@@ -158,6 +158,59 @@ def test_a_soft_budget_holds_the_worst_case_of_calls_whose_bill_is_unknown(lab):
     assert lab.sim.ledger.cost_usd <= study.status()["uncertain_usd"] < 0.2
 
 
+@on_sqlite
+def test_a_dear_judge_that_is_seldom_asked_adds_two_waits_to_a_soft_budget(lab, timed):
+    judge = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
+    grid = items(40, turns=2, measures={"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": judge}})
+    lab.sim.config.reply_chars = 1000
+    _, waits, cost = timed(grid, "free")
+    study, soft_waits, _ = timed(grid, "soft", soft(1.5 * cost))
+    assert study.status()["state"] == "done"
+    assert soft_waits <= waits + 2
+
+
+@on_sqlite
+def test_a_revision_finishes_the_conversations_that_a_budget_had_begun(lab):
+    grid = items(20, ["anthropic", "google"], turns=1, params={"max_tokens": 300})
+    begun = {(row["model"], row["item"]) for row in lab.rows(lab.run(grid, budget=0.005))}
+    revised = grid | {
+        "models": grid["models"][::-1],
+        "factors": grid["factors"] | {"tone": ["warm"]},
+        "existing": {"tone": "warm"},
+        "turns": [*grid["turns"], {"user": "Now be {{ tone }}."}],
+    }
+    study = lab.run(revised, budget=0.012)
+    finished = {(row["model"], row["item"]) for row in lab.rows(study) if row["turn"] == 2}
+    assert study.status()["state"] == "paused"
+    assert 5 < len(begun) < len(finished)
+    assert begun < finished
+
+
+@on_sqlite
+def test_the_report_warns_that_a_short_budget_favours_cheap_conversations(lab):
+    texts = {f"row{number}": {"text": f"{number} " + "word " * (6000 if number % 2 else 5)} for number in range(20)}
+    grid = ladder(turns=1, replicates=1, factors={"item": texts}, system="{{ item.text }}")
+    study = lab.run(grid, budget=0.03)
+    assert Counter(int(row["item"][3:]) % 2 for row in lab.rows(study))[1] < 5
+    (warning,) = study.report()["warnings"]
+    assert "may not be a random sample" in warning
+    (reason,) = study.status()["waiting_for"]
+    assert reason.count("about $") == 1  # The next replicate is all that there is.
+    study.resume(1)
+    lab.drive()
+    assert study.report()["warnings"] == []
+
+
+@on_sqlite
+def test_the_waits_under_a_hard_cap_allow_for_a_cached_rubric(lab, timed):
+    judge = {"models": ["anthropic/claude-sonnet-4-6"], "prompt": "A rule of the rubric.\n" * 550 + "{{ reply }}"}
+    grid = items(100, ["google"], turns=2, measures={"kind": {"judge": judge | {"answer": "boolean"}}})
+    planned = lab.plan(grid, budget=1)
+    study, waits, _ = timed(grid, "hard", 1)
+    assert study.status()["state"] == "done"
+    assert 0.5 <= planned.waits / waits <= 2
+
+
 def test_the_plans_worst_case_bounds_the_bill_and_is_a_sufficient_budget(lab):
     lab.sim.config.run_to_cap = True
     grid = GRID | {"system": "Be brief. " * 2000, "turns": GRID["turns"] * 4, "replicates": 2}

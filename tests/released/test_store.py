@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from sqlalchemy import text
 
 from tests.lab import Lab
 from tests.released import stored
@@ -52,6 +53,17 @@ def test_it_opens_whole(released):
         assert status[name] == pytest.approx(before[name])
     assert before["calls"].items() <= status["calls"].items()
     assert [batch["state"] for batch in status["batches"]] == [batch["state"] for batch in before["batches"]]
+
+
+def test_a_budget_would_admit_no_turn_of_it_before_the_turn_that_it_follows(released):
+    lab, _, _ = released
+    query = text(
+        "SELECT calls.rank - earlier.rank FROM calls JOIN nodes ON nodes.id = calls.node_id "
+        "JOIN calls earlier ON earlier.node_id = nodes.parent_id AND earlier.replicate = calls.replicate"
+    )
+    with lab.store.read() as tx:
+        gaps = tx.run(query).scalars().all()
+    assert min(gaps) == 0
 
 
 def test_resuming_it_collects_the_batches_in_flight_and_buys_only_the_rest(released):

@@ -20,6 +20,17 @@ class Queue(NamedTuple):
     ceiling: float | None  # From the provider's own words; the limit never grows past it.
 
 
+class ConditionsMet(NamedTuple):
+    """How many calls of one shape have taken place, and how many were skipped since their `when` did not hold."""
+
+    met: int = 0
+    unmet: int = 0
+
+    def chance(self, doubt: float) -> float:
+        """That the next takes place. `doubt` more calls are counted as having done so, which matters while few have."""
+        return (self.met + doubt) / (self.met + self.unmet + doubt)
+
+
 class CacheHits(NamedTuple):
     """How well the provider's prompt cache has served a lane."""
 

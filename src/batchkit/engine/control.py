@@ -62,7 +62,7 @@ def submit(store: Store, proposal: Proposal) -> int:
 
 def _revise(tx: Tx, study: StudyRecord, proposal: Proposal) -> None:
     """Store a new revision, and cancel the batches that hold nothing that it wants."""
-    reviser = Reviser(tx, study, study.revision + 1, has_draws=bool(proposal.design.grid.draws))
+    reviser = Reviser(tx, study, study.revision + 1, proposal.existing, has_draws=bool(proposal.design.grid.draws))
     for movable in reviser.write(proposal.parts(with_keys=True)):
         advance.advance(tx, movable)
     if study.revision:  # One that an earlier revision left waiting may have missed what it waited for.
@@ -82,7 +82,7 @@ def start_trial(store: Store, proposal: Proposal) -> int:
             raise InputError(f"{study.name} was revised by someone else since this plan was made. Try again.")
         require_finished(tx, study.id, study.name)
         takeover.take_over(tx, study)
-        writer = trials.TrialWriter(tx, study)
+        writer = trials.TrialWriter(tx, study, proposal.existing)
         for movable in writer.write_trial(proposal.blocks()):
             advance.advance(tx, movable)
         _record(tx, study, proposal, writer)

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import groupby
 
 from batchkit.domain.calls.kinds import KINDS
-from batchkit.domain.lanes import Lane, StoredShape
+from batchkit.domain.lanes import ConditionsMet, Lane, StoredShape
 from batchkit.domain.loops import GateCount
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine.policies import estimates, passes, reply_sizes
@@ -51,10 +51,11 @@ class Pricing:
         study: StudyRecord,
         lanes: Mapping[int, Lane],
         shapes: Mapping[int, StoredShape],
+        conditions: Mapping[int, ConditionsMet],
         forecast: Forecast | None,
     ) -> None:
         self.all_priced = True  # Of the calls that it has been given so far.
-        self._study, self._lanes, self._shapes = study, lanes, shapes
+        self._study, self._lanes, self._shapes, self._conditions = study, lanes, shapes, conditions
         self._means = MeanSizes.of(shapes.values(), 1)
         self._pools = reply_sizes.pooled(shapes.values())
         self._longest_generous = MeanSizes({}, {})
@@ -95,11 +96,17 @@ class Pricing:
 
     def _of_group(self, group: UnfinishedCalls) -> Remainder:
         load = Load(group.kind, group.steps, group.calls, group.fixed, group.replies, group.carried, group.largest)
-        whole = self._priced(group.shape_id, group.certainty, load)
-        if not group.after_loop:
-            return whole
-        shorter = self._priced(group.shape_id, group.certainty, passes.shortened(load, self._share_of_passes))
-        return replace(shorter, worst=whole.worst)
+        part = self._priced(group.shape_id, group.certainty, load)
+        if group.after_loop:
+            shorter = self._priced(group.shape_id, group.certainty, passes.shortened(load, self._share_of_passes))
+            part = replace(shorter, worst=part.worst)
+        if group.certainty == "conditional" and not group.ready:
+            # The headroom stays whole, or only the conversations in which no `when` holds could be finished.
+            so_far = self._conditions.get(group.shape_id, ConditionsMet())
+            part.generous *= so_far.chance(doubt=1)
+            part.expected *= so_far.chance(doubt=0.5)
+            part.hopeful *= so_far.chance(doubt=0.5)
+        return part
 
     def _price_passes(self, forecast: Forecast) -> dict[int, Remainder]:
         """By a gate's depth, what it leads to. Each figure has its own idea of how long loops run."""

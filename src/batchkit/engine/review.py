@@ -79,7 +79,7 @@ def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
 def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     """What the budget allows, and what the study should cost."""
     study, money, forecast = standing.study, standing.money, standing.forecast
-    pricing = Pricing(study, standing.lanes, standing.shapes, forecast)
+    pricing = Pricing(study, standing.lanes, standing.shapes, shapes.conditions_met(tx, study.id), forecast)
     replicates = list(pricing.remainders(standing.unfinished, forecast.open_gates if forecast else ()))
     rest = budget.total(replicates)
     projected = money.spent + rest.expected if pricing.all_priced else None

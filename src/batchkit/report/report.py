@@ -16,6 +16,11 @@ from batchkit.store import lanes, provenance, revisions
 from batchkit.store.database import Store
 from batchkit.units import counted
 
+_CHOSEN_BY_BUDGET = (
+    "A budget is holding conversations back, so those that are finished may not be a random sample. The last of the "
+    "money goes to whatever still fits, which favours cheap models, short prompts and short conversations."
+)
+
 
 def report(store: Store, study_id: int, number: int | None) -> Report:
     """The report of a revision, by default the latest."""
@@ -40,6 +45,8 @@ def report(store: Store, study_id: int, number: int | None) -> Report:
             *_dropped_history(quality),
             *work.quality.copies.warnings(),
         ]
+        if waiting and revision.study.allowance.last_rank is not None:
+            warnings.append(_CHOSEN_BY_BUDGET)
         notes = [*warnings, *(revision.design.imported.notes if revision.design.imported else ())]
         notes += work.unread.notes()
         if pilot:

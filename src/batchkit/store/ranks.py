@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
+from sqlalchemy import func, select
+
 from batchkit.grid.compile.graph import Block, Node, digest
 from batchkit.grid.compile.stencil import StencilledRows
-from batchkit.store import ids
+from batchkit.store import ids, tables
+from batchkit.store.transaction import Tx
 
 Value = TypeVar("Value")
 
@@ -13,11 +16,16 @@ Value = TypeVar("Value")
 class Shuffler:
     """Gives each cell a fixed, random place within a replicate, and each node that of the first cell that needs it.
 
-    Cells that differ only in their model are neighbours.
+    Cells that differ only in their model are neighbours. Models keep the order in which the study first had them,
+    so that a revision's new calls take the places of their conversations, and of no others.
     """
 
-    def __init__(self) -> None:
-        self._models: dict[str, int] = {}
+    def __init__(self, tx: Tx, study_id: int, existing: Mapping[str, str]) -> None:
+        """`existing` has the levels that earlier calls belong to, which move no cell."""
+        self._existing = existing
+        cells = tables.cells.c
+        query = select(cells.model).where(cells.study_id == study_id).group_by(cells.model).order_by(func.min(cells.id))
+        self._models: dict[str, int] = {model: offset for offset, (model,) in enumerate(tx.all(query))}
 
     def of_nodes(self, block: Block) -> dict[Node, int]:
         return _spread(block, [self._of_cell(cell.model, cell.factors) for cell in block.cells], min)
@@ -38,7 +46,8 @@ class Shuffler:
 
     def _of_cell(self, model: str, factors: Mapping[str, str]) -> int:
         offset = self._models.setdefault(model, len(self._models))
-        return (int.from_bytes(digest("\0".join(factors.values()).encode())[:3]) + offset) & ids.LAST_SHUFFLE
+        levels = [level for factor, level in factors.items() if level != self._existing.get(factor)]
+        return (int.from_bytes(digest("\0".join(levels).encode())[:3]) + offset) & ids.LAST_SHUFFLE
 
 
 def _spread(block: Block, of_cells: Sequence[Value], combine: Callable[[Value, Value], Value]) -> dict[Node, Value]:

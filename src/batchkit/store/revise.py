@@ -31,7 +31,9 @@ _KEPT_PROMPTS = 100_000
 class Reviser:
     """Writes one revision, inside a transaction that holds the study."""
 
-    def __init__(self, tx: Tx, study: StudyRecord, number: int, *, has_draws: bool = False) -> None:
+    def __init__(
+        self, tx: Tx, study: StudyRecord, number: int, existing: Mapping[str, str], *, has_draws: bool = False
+    ) -> None:
         self.number = number
         self.conversations = 0
         self._tx, self._study = tx, study
@@ -40,7 +42,7 @@ class Reviser:
         self._prompt_ids: dict[bytes, int] = {}  # By key.
         self._returning: dict[int, int] = {}  # By stored node, another that had its place in the last revision.
         self._has_draws = has_draws
-        self._shuffler = Shuffler()
+        self._shuffler = Shuffler(tx, study.id, existing)
         self._shuffles: dict[Node, int] = {}  # Of the chunk that is being written.
         self._wanted_calls = array("q")  # Under `draws`, where a node's wanted replicates are not its first ones.
 

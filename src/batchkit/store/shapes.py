@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import asdict
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, case, func, select, update
 
-from batchkit.domain.lanes import ReplySizes, StoredShape
+from batchkit.domain.lanes import ConditionsMet, ReplySizes, StoredShape
 from batchkit.domain.requests import Route, Shape
-from batchkit.domain.states import CallState
+from batchkit.domain.states import ANSWERED, CallState
 from batchkit.store import rows
 from batchkit.store.tables import lanes, shapes, tallies
 from batchkit.store.transaction import Row, Tx
@@ -48,6 +48,16 @@ def verify(tx: Tx, shape_ids: Collection[int]) -> None:
 
 def add_sizes(tx: Tx, shape_id: int, sizes: ReplySizes) -> None:
     rows.increase(tx, shapes, shape_id, **asdict(sizes))
+
+
+def conditions_met(tx: Tx, study_id: int) -> dict[int, ConditionsMet]:
+    """By shape, how many of its wanted calls have turned out to take place, and how many not to."""
+    state, calls = tallies.c.state, tallies.c.calls
+    met = func.sum(case((state.in_((CallState.READY, CallState.SENT, *ANSWERED)), calls), else_=0))
+    unmet = func.sum(case((state == CallState.SKIPPED, calls), else_=0))
+    query = select(shapes.c.id, met, unmet).select_from(tallies.join(shapes, shapes.c.id == tallies.c.shape_id))
+    found = tx.all(query.join(lanes).where(lanes.c.study_id == study_id).group_by(shapes.c.id))
+    return {shape_id: ConditionsMet(int(yes), int(no)) for shape_id, yes, no in found}
 
 
 def has_calls_to_come(tx: Tx, shape_id: int) -> bool:

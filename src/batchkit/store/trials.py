@@ -43,9 +43,9 @@ def end(tx: Tx, study_id: int) -> None:
 class TrialWriter(Reviser):
     """Writes one trial, inside a transaction that holds the study."""
 
-    def __init__(self, tx: Tx, study: StudyRecord) -> None:
+    def __init__(self, tx: Tx, study: StudyRecord, existing: Mapping[str, str]) -> None:
         lowest = tx.scalar(select(func.min(revisions.c.number)).where(revisions.c.study_id == study.id))
-        super().__init__(tx, study, min(lowest, 0) - 1)
+        super().__init__(tx, study, min(lowest, 0) - 1, existing)
 
     def write_trial(self, blocks: Iterable[Block]) -> Iterator[list[int]]:
         tx, study_id = self._tx, self._study.id

@@ -58,11 +58,12 @@ class Budgeting:
         self._costs = self._round_costs(None)
         self._full_speed = min(budget_waits.full_speed(self._costs, hard=budget.hard), worst_usd)
 
-    def waits(self, chain: Waits) -> Waits:
-        """What the budget makes of the waits that there would be without it."""
+    def waits(self, chain: Waits, saved_usd: float) -> Waits:
+        """What the budget makes of the waits that there would be without it. Shared text should save `saved_usd`."""
         if not chain.most or not 0 < self._room < self._full_speed:
             return chain
-        most = budget_waits.waits(chain.most, self._room, self._costs, hard=self._budget.hard)
+        costs = budget_waits.less(self._costs, saved_usd)
+        most = budget_waits.waits(chain.most, self._room, costs, hard=self._budget.hard)
         return Waits(*(math.ceil(waits * most / chain.most) for waits in chain))
 
     def full_speed_usd(self) -> float:

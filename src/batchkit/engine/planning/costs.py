@@ -51,6 +51,7 @@ class CostEstimator:
                 self._preflights[batch_routes[shape.lane_id]].add(shape.shape)
         self.assumed_prices: set[str] = set()  # Models whose batch price is taken to be half of standard.
         self.sure_usd = 0.0  # Expected, of the calls that are made whatever the replies say.
+        self.saved_usd = 0.0  # Expected, on the text that calls share.
         self.live_actors_usd = 0.0  # What it is expected to add, if no actor goes by batch.
         self.waiting_for_trial: dict[Route, Node] = {}  # Each lane's first node that waits for a trial of the cache.
 
@@ -111,6 +112,7 @@ class CostEstimator:
             saved = self._saved_on_shared_text(group, usual, reply)
             self._note_trial(group, usual, reply, self._sizes.by_shape.get(shape_id, 0))
             plan.expected_usd += expected - saved
+            self.saved_usd += saved
             if group.certainty == "sure" and group.after_loop:
                 least = estimates.expected(usual, replace(load, replies=load.calls), output, reply)
                 self.sure_usd += max(least - saved, 0)

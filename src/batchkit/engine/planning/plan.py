@@ -180,7 +180,7 @@ def _count_waits(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: Co
     if budget := proposal.budget:
         budgeting = Budgeting(tx, proposal, budget, counter, plan.worst_usd or 0)
         plan.budget_hard, plan.overrun_usd = budget.hard, budgeting.overrun_usd()
-        chain = budgeting.waits(chain)
+        chain = budgeting.waits(chain, estimator.saved_usd)
         if chain.most > counter.waits.most:
             plan.full_speed_usd = budgeting.full_speed_usd()
             plan.full_speed_max_tokens = budgeting.full_speed_max_tokens()

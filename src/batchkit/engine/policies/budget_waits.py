@@ -13,6 +13,7 @@ from batchkit.engine.policies.budget import MARGIN, SOFT_MARGIN
 
 _USUAL_SHARE = 0.75  # Of a budget, that a study costs. The waits are then within twofold for shares up to 0.85.
 _LOW_GUESS = 0.5  # Of the expected cost, that calls which depend on replies are taken to have.
+_LEAST_PAID = 0.1  # Of its cost, when all of a call's text is read from a cache.
 _SHORT_PASSES = 3  # Through the rounds, as a budget that runs out goes to ever fewer conversations.
 
 
@@ -45,6 +46,14 @@ def full_speed(costs: Sequence[RoundCost], *, hard: bool) -> float:
     peak = sum(max(rounds.values()) for rounds in unspent.values())
     one_call = max((cost.generously_reserved / cost.calls for cost in costs), default=0)
     return max(generous + peak, MARGIN * generous) + 2 * one_call
+
+
+def less(costs: Sequence[RoundCost], saved: float) -> Sequence[RoundCost]:
+    """The costs after a saving of so many USD in all. What the calls reserve stays as it is."""
+    if saved <= 0:
+        return costs
+    share = max(1 - saved / sum(cost.expected for cost in costs), _LEAST_PAID)
+    return [replace(cost, lowest=share * cost.lowest, expected=share * cost.expected) for cost in costs]
 
 
 def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -> int:

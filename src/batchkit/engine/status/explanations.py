@@ -109,10 +109,13 @@ def _stopped_by_budget(seen: Snapshot) -> bool:
 
 
 def _budget(study: StudyRecord) -> str:
-    figures = {"the next whole replicate": study.outlook.next_replicate_usd, "all": study.outlook.enough_usd}
-    needed = ", and ".join(f"about {usd(amount)} for {what}" for what, amount in figures.items() if amount)
+    next_replicate, enough = study.outlook.next_replicate_usd, study.outlook.enough_usd
+    needed = f"about {usd(enough)} for all" if enough else "higher"
+    if next_replicate and usd(next_replicate) != usd(enough):
+        needed = f"about {usd(next_replicate)} for the next whole replicate, and {needed}"
+    why = "" if study.soft_budget else " A hard cap must have room for the worst case of each call."
     return (
-        f"The budget of {usd(study.budget_usd)} covers no more. The total would have to be {needed or 'higher'}. "
+        f"The budget of {usd(study.budget_usd)} covers no more.{why} The total would have to be {needed}. "
         f"Run `batchkit resume {study.name} --budget USD{' --soft' * study.soft_budget}`."
     )
 
