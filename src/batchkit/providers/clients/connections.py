@@ -1,8 +1,24 @@
 """Hundreds of connections to one server, at a cost for each request that does not grow with their number."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from urllib.request import getproxies
 
 import httpx2
+
+
+class _Body(httpx2.SyncByteStream):
+    """A body that keeps its connection until it is closed. A gateway may send it long after the headers."""
+
+    def __init__(self, stream: httpx2.SyncByteStream, when_closed: Callable[[], None]) -> None:
+        self._stream, self._when_closed = stream, when_closed
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._stream)
+
+    def close(self) -> None:
+        self._stream.close()
+        self._when_closed()
 
 
 class Connections(httpx2.BaseTransport):
@@ -18,10 +34,15 @@ class Connections(httpx2.BaseTransport):
         except IndexError:
             limits = httpx2.Limits(max_connections=None, max_keepalive_connections=1)
             pool = httpx2.HTTPTransport(verify=self._tls, limits=limits)
+        give_back = partial(self._idle.append, pool)
         try:
-            return pool.handle_request(request)
-        finally:
-            self._idle.append(pool)  # If it is lent again before this body is read, it opens a second connection.
+            response = pool.handle_request(request)
+        except BaseException:
+            give_back()
+            raise
+        assert isinstance(response.stream, httpx2.SyncByteStream)
+        response.stream = _Body(response.stream, give_back)
+        return response
 
     def close(self) -> None:
         for pool in self._idle:
