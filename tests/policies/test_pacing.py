@@ -57,6 +57,12 @@ def test_refusals_at_random_hardly_slow_a_lane(most, retry_after, spread):
         assert done.answered == 30 * most and done.seconds < 1.3 * 15
 
 
+@pytest.mark.parametrize(("share", "most_slowed"), [(0.1, 1.3), (0.2, 2.5)])
+def test_many_refusals_at_random_are_not_long_taken_for_a_limit(share, most_slowed):
+    for seed in range(12):
+        assert run(limits.at_random(share, seed), 3000, lag=0.08 if seed % 2 else 0.015).seconds < most_slowed * 15
+
+
 @EACH_WAY
 @pytest.mark.parametrize(
     ("limit", "arguments", "rate", "seconds"),

@@ -3,7 +3,8 @@
 A lone refusal rests only its own call. Refusals that come close together show a limit, and the lane then holds back
 until one call, the scout, gets through. If holds always begin with the same number of calls in flight, that number is
 the limit. Otherwise it is a rate: the one that was accepted since the last hold. Either is soon raised again, and less
-soon each time that it is found to be the same.
+soon each time that it is found to be the same. Refusals that come however slowly calls go are noise, and the more of it
+there is, the more refusals it takes to show a limit.
 """
 
 import math
@@ -24,8 +25,13 @@ _OPENING_CALLS = 16  # A lane starts this many at a time until its first answer,
 _FEWEST_TO_MEASURE = 20
 _ROUND_CALLS, _ROUND_SECONDS = 12, 0.3  # The least that a round of patience lasts.
 _MOST_PATIENCE = 32
-_MOST_NOISE = 0.5
 _SUSPECT_AFTER = 2  # A call that was refused alone so often may be too large for the limit, and shows nothing.
+
+
+_EARLY_SHARE = 0.3  # Of the calls between two holds, those that are taken to show the noise.
+_NOISE_MEMORY = 0.8  # What each hold keeps of the earlier ones' counts.
+_NOISE_DOUBT = 40  # So many more calls count as accepted, so that a few refusals prove little.
+_SLIGHT_NOISE, _MOST_NOISE = 0.04, 0.4
 
 
 class _Sent(NamedTuple):
@@ -52,7 +58,6 @@ class _Limit(NamedTuple):
     crowd: int  # The calls that were in flight when it began.
     rate: float | None  # Calls in a second. None if the crowd is the limit.
     patience: float  # For how many rounds the lane stays under it.
-    noise: float  # The share of calls that seems to be refused however slowly they go.
 
 
 class Pacer:
@@ -69,6 +74,7 @@ class Pacer:
         self._rests: dict[int, _Rest] = {}
         self._sent = self._accepted = 0  # A call counts as accepted until it is refused.
         self._refused: list[int] = []  # The numbers of the latest refused calls, in the order of their sending.
+        self._refusals_kept = most + 20
         self._refusal_seconds = 0.0  # How long a refusal takes to arrive.
         # When the first refusal since the last answer came.
         self._refused_since: float | None = -math.inf if after_refusals else None
@@ -77,6 +83,7 @@ class Pacer:
         self._limits: deque[_Limit] = deque(maxlen=3)
         self._held_since, self._first_crowd = 0.0, 0  # Of a hold, which goes on if its scout is refused.
         self._crowd: set[int] | None = None  # During a hold, the calls that the server had when it began.
+        self._early_sent = self._early_refused = 0.0  # Of the first calls after each recent hold.
         self._scout = -1  # The number of the call that ended the last hold.
 
     def room(self, now: float) -> int:
@@ -156,6 +163,7 @@ class Pacer:
             self._hold(now, asked)
         elif sent.number > self._scout and earlier < _SUSPECT_AFTER and self._shows_limit(sent.number):
             self._held_since, self._first_crowd = now, 0
+            self._measure_noise()
             self._hold(now, asked)
         alone = self._crowd is None
         self._rests[call] = _Rest(now + max(asked, rest), earlier + alone)
@@ -185,11 +193,10 @@ class Pacer:
         each accepted call between them takes some back.
         """
         insort(self._refused, number)
-        del self._refused[: -self.most - 20]
+        del self._refused[: -self._refusals_kept]
         known = len(self._limits) > 1 or self._rate
         needed, forgiven = (3, 0.1) if known else (5, 0.2)
-        noise = self._limits[-1].noise if self._limits else 0
-        needed, forgiven = needed + int(15 * noise), forgiven + 4 * noise
+        needed, forgiven = needed + int(40 * self._noise), forgiven + 4 * self._noise
         weight, previous = 0.0, 0
         for refused in self._refused:
             weight = max(weight - forgiven * (refused - previous - 1), 0) + 1
@@ -221,10 +228,11 @@ class Pacer:
         else:
             rate = self._accepted_rate(now)
             same = 0.75 < rate / (self._rate or math.inf) < 1.1
-        patience = min(4 * max(last.patience, 1), _MOST_PATIENCE) if last and same else 1
+        confirmed = same and self._noise < _SLIGHT_NOISE
+        patience = min(4 * max(last.patience, 1), _MOST_PATIENCE) if last and confirmed else 1
         if rate and last and self._accepted - self._marks[1].accepted < _FEWEST_TO_MEASURE / 2:
             patience = 0.25  # So few calls may give a rate that is far too low.
-        self._limits.append(_Limit(crowd, rate, patience, self._noise(rate)))
+        self._limits.append(_Limit(crowd, rate, patience))
         self._marks.append(_Mark(now, self._sent, self._accepted))
         self.width = self.most if rate else crowd
         self._answers_to_widen, self._widen_by = int(patience) * max(crowd // 4, _ROUND_CALLS), 1
@@ -238,14 +246,17 @@ class Pacer:
         mark = far_enough[-1] if far_enough else marks[0]
         return max(max(self._accepted - mark.accepted, 1) / max(now - mark.at, _LEAST_HOLD), 1 / _LONGEST_HOLD)
 
-    def _noise(self, rate: float | None) -> float:
-        """A true limit is found again at the same rate. One that falls at every hold is only a share refused."""
-        if not self._limits:
-            return 0.0
-        rates = [limit.rate for limit in self._limits if limit.rate][-2:]
-        keeps_falling = rate and len(rates) == 2 and rate < 0.95 * rates[1] < 0.9 * rates[0]
-        oldest, latest = self._marks[-3 if keeps_falling else -1], self._marks[-1]
-        if not (keeps_falling and oldest.sent) or latest.accepted - oldest.accepted < _FEWEST_TO_MEASURE:
-            return 0.7 * self._limits[-1].noise
-        share = 1 - (self._accepted - latest.accepted) / (self._sent - latest.sent)
-        return min(share, self._limits[-1].noise + 0.15, _MOST_NOISE)
+    def _measure_noise(self) -> None:
+        """Count the refusals among the first calls since the last hold. A true limit refuses only the last ones."""
+        some_forgotten = len(self._refused) == self._refusals_kept
+        first = self._refused[0] if some_forgotten else self._marks[-1].sent
+        sent = (self._refused[-1] - first) * _EARLY_SHARE
+        refused = sum(number < first + sent for number in self._refused)
+        if refused <= _MOST_NOISE * sent:  # Any more shows a pace that was far too high from the start.
+            self._early_sent = _NOISE_MEMORY * self._early_sent + sent
+            self._early_refused = _NOISE_MEMORY * self._early_refused + refused
+
+    @property
+    def _noise(self) -> float:
+        """The share of calls that seems to be refused however slowly they go."""
+        return self._early_refused / (self._early_sent + _NOISE_DOUBT)
