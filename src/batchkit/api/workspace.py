@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[list[Status]], None]
 _PROGRESS_SECONDS = 0.5
+_CHECK_POLL_SECONDS = 10
 
 
 def start_in_background(study: "Study") -> tuple[int, Path]:
@@ -135,6 +136,7 @@ class Workspace:
         from batchkit import rehearsal
         from batchkit.engine.checking import Check
         from batchkit.engine.packs.takeover import require_consent
+        from batchkit.engine.runtime import SIMULATED_POLL_SECONDS
         from batchkit.grid.load import load
 
         check = Check(load(grid) if isinstance(grid, str | Path) else grid, self.settings.environ)
@@ -144,7 +146,7 @@ class Workspace:
         findings: list[Finding] = []
         with ExitStack() as stack:
             simulator_url = stack.enter_context(rehearsal.simulator()) if simulate else None
-            poll_seconds = min(self.settings.poll_seconds, 0.1 if simulate else 10)
+            poll_seconds = min(self.settings.poll_seconds, SIMULATED_POLL_SECONDS if simulate else _CHECK_POLL_SECONDS)
             for finding in check.run(wait_seconds, poll_seconds, simulator_url):
                 progress(finding)
                 findings.append(finding)

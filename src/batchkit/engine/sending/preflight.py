@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from batchkit.domain.requests import Dialect, Shape
 from batchkit.engine import waking
@@ -24,6 +25,14 @@ _UNREACHABLE_TRIES = 2
 _FIRST_REFUSAL_SECONDS = 0.5
 
 
+class _Try(NamedTuple):
+    """How far the trying of one call got."""
+
+    result: Result | None  # The last, which is still to be kept. None if the call could not start.
+    dialect: Dialect
+    waiting_for: str | None = None
+
+
 def run(job: LaneJob, picks: Sequence[Ready]) -> str | None:
     """Try the shape of these calls. Returns what the lane must wait for, if no call can go."""
     shape_id = picks[0].shape_id
@@ -40,10 +49,9 @@ def run(job: LaneJob, picks: Sequence[Ready]) -> str | None:
         # One call cannot show that a shape is bad. Rejected again, it fails, and makes way for those still to come.
         make_way = len(picks) == 1 and tries[picks[0].id] > 0 and shapes.has_calls_to_come(tx, shape_id)
     for number, pick in enumerate(_calls_to_try(picks, tries)):
-        tried = _try(job, pick, shape, Wait.BRIEFLY if number == 0 else Wait.FOR_EVER)
-        if not isinstance(tried, tuple):
-            return tried
-        result, dialect = tried
+        result, dialect, waiting_for = _try(job, pick, shape, Wait.BRIEFLY if number == 0 else Wait.FOR_EVER)
+        if result is None:
+            return waiting_for
         failure = result.outcome if isinstance(result.outcome, Failure) else None
         if result.outcome is None or (make_way and failure and failure.cause == "request"):
             live_call.keep(job, [result])
@@ -77,23 +85,22 @@ def _calls_to_try(picks: Sequence[Ready], tries: Counter[int]) -> list[Ready]:
     return one_per_node[:_CALLS_TO_TRY] if len(one_per_node) > 1 else least_tried[:2]
 
 
-def _try(job: LaneJob, pick: Ready, shape: Shape, wait: Wait) -> tuple[Result, Dialect] | str | None:
-    """Make one call, in each form that the server's refusals suggest. Returns the last result, still to be kept.
+def _try(job: LaneJob, pick: Ready, shape: Shape, wait: Wait) -> _Try:
+    """Make one call, in each form that the server's refusals suggest.
 
-    If the call cannot start, returns what `run` does. Once a call has been refused, the next waits for room,
-    since a preflight that stopped there would have to begin again.
+    Once a call has been refused, the next waits for room, since a preflight that stopped would have to begin again.
     """
     dialect = job.lane.dialect
     while True:
         started = live_call.start(job, [pick], "standard", wait=wait, dialect=dialect)
         if not started:
-            return intents.NO_MONEY if started is None else None
+            return _Try(None, dialect, intents.NO_MONEY if started is None else None)
         result = live_call.make(job, started[0])
         if not isinstance(result.outcome, Failure):
-            return result, dialect
+            return _Try(result, dialect)
         alternative = dialects.alternative(job.model, job.lane.api, shape, dialect, result.outcome)
         if alternative is None:
-            return result, dialect
+            return _Try(result, dialect)
         live_call.keep(job, [result], excused=_is_rejection)
         dialect, wait = alternative, Wait.FOR_EVER
 
