@@ -52,8 +52,8 @@ def bare_loop(place, url, width, calls, shape):
     return place.measure(sys.executable, ROOT / "benchmarks" / "peers" / "bare_live.py", work)
 
 
-def run(program, width, calls, shape="Distinct items", limit=("no_limit",), retry_after=False):
-    config = json.dumps({"seconds": SECONDS, "limit": limit, "retry_after": retry_after})
+def run(program, width, calls, shape="Distinct items", limit=("no_limit",), retry_after=False, errors=0):
+    config = json.dumps({"seconds": SECONDS, "limit": limit, "retry_after": retry_after, "errors": errors})
     command = [sys.executable, "-m", "benchmarks.live_server", config]
     with (
         tempfile.TemporaryDirectory(prefix="batchkit-bench-") as folder,
@@ -76,6 +76,7 @@ def time_taken(calls, pool):
         "Conversations of 5 turns": {"shape": "Conversations of 5 turns"},
         "One in twenty refused": {"limit": noise},
         "The same, with Retry-After: 1": {"limit": noise, "retry_after": True},
+        "One in twenty gets a 500": {"errors": 0.05},
     }
     runs = pool.map(lambda case: run(submit, 100, calls, **case), cases.values())
     rows = [
@@ -91,11 +92,18 @@ def pace(calls, pool):
     def row(name, retry_after):
         limit, rate = LIMITS[name]
         done = run(submit, 100, calls, limit=limit, retry_after=retry_after)
-        shares = (calls / done.seconds / rate, done.refused / (calls + done.refused))
+        least = calls / rate
+        shares = (least / done.seconds, least / done.program.seconds, done.refused / (calls + done.refused))
         return name, "Yes" if retry_after else "No", *(f"{share:.0%}" for share in shares)
 
     rows = [pool.submit(row, name, retry_after) for name in LIMITS for retry_after in (False, True)]
-    headings = (f"{calls:,} calls under a limit", "Retry-After", "Of its rate", "Requests refused")
+    headings = (
+        f"{calls:,} calls under a limit",
+        "Retry-After",
+        "Of its rate",
+        "Over the whole command",
+        "Requests refused",
+    )
     print_table(headings, (row.result() for row in rows))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import random
 import re
 import sys
 import time
@@ -18,6 +19,7 @@ REPLY = {
     "usage": {"prompt_tokens": 30, "completion_tokens": 150, "total_tokens": 180},
 }
 REFUSAL = {"error": {"message": "Rate limit reached for requests.", "code": "rate_limit_exceeded"}}
+ERROR = {"error": {"message": "The server had an error."}}
 LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 
 
@@ -28,15 +30,18 @@ def response(status, body, headers=""):
 
 
 class Server:
-    def __init__(self, seconds, limit, retry_after):
+    def __init__(self, seconds, limit, retry_after, errors):
         name, *arguments = limit
         self.seconds, self.limit, self.retry_after = seconds, getattr(limits, name)(*arguments), retry_after
         self.reply = response("200 OK", REPLY)
+        self.errors, self.draws = errors, random.Random(0)
         self.began = self.ended = None
         self.in_flight = self.peak = self.answered = self.refused = 0
 
     async def answer(self):
         self.began = self.began or time.monotonic()
+        if self.draws.random() < self.errors:
+            return response("500 Internal Server Error", ERROR)
         wait = self.limit(time.monotonic() - self.began, self.in_flight)
         if wait is not None:
             self.refused += 1

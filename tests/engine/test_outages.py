@@ -1,10 +1,13 @@
 """Outages and refusals at the default polling interval, on the test's own clock."""
 
+import threading
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
 from batchkit.domain.status import exit_status
+from batchkit.engine.job import LaneJob
 from batchkit.errors import StoreError
 from batchkit.simulator import Every, Faults, Reply
 from batchkit.store import steps
@@ -172,3 +175,27 @@ def test_a_live_reply_outlasts_a_long_outage_of_the_store(lab, monkeypatch, capl
     lab.drive()
     lab.assert_exact(study)
     assert ["held in memory" in message for message in caplog.messages] == [True]
+
+
+def test_a_live_reply_is_kept_though_the_store_was_down_for_failures_before_it(lab, monkeypatch):
+    study = lab.submit(local(lab, turns=1, replicates=4))
+    lab.drive(until=lambda: study.status()["calls"]["done"])
+    arrivals, given_up, keep = count(), [threading.Event(), threading.Event()], LaneJob.keep
+
+    def reply(_):
+        number = next(arrivals)
+        if number:
+            given_up[number - 1].wait(10)
+        return Reply("Down.", status=500) if number < 2 else None
+
+    def keep_only_replies(job, record, *, only_copy=False):
+        if not only_copy:
+            next(event for event in given_up if not event.is_set()).set()
+            raise StoreError("The database is down.")
+        return keep(job, record, only_copy=True)
+
+    lab.sim.config.reply = reply
+    monkeypatch.setattr(LaneJob, "keep", keep_only_replies)
+    with pytest.raises(StoreError):
+        lab.drive()
+    assert study.status()["calls"]["done"] == 2

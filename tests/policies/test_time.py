@@ -1,5 +1,7 @@
 """The policies that decide when and how fast calls are sent."""
 
+import random
+
 import pytest
 
 from batchkit.domain.lanes import Pace, Queue
@@ -88,6 +90,42 @@ def test_one_server_error_is_bad_luck_and_two_in_a_row_are_an_outage():
     for result in (SERVER, None, SERVER, RATE):
         land(flow, result)
     assert flow.setback is None
+    land(flow, SERVER)
+    assert flow.setback == SERVER
+
+
+def wide_flow(calls):
+    flow = LiveFlow("standard", Pacer(100, None))
+    for call in range(calls):
+        flow.started(call, 0)
+    return flow
+
+
+def test_server_errors_at_random_are_no_outage_though_they_land_before_any_reply():
+    for seed in range(50):
+        flow = wide_flow(100)
+        failing = random.Random(seed).sample(range(100), 5)
+        for call in failing:
+            flow.observe({call: SERVER}, 0)
+        assert (flow.setback, flow.resting(0)) == (None, set(failing))
+        flow.started(100, 0)
+        flow.observe({100: None}, 0)
+        assert flow.resting(0) == set()
+
+
+def test_five_neighbours_that_fail_are_an_outage_that_only_a_later_calls_reply_ends():
+    flow = wide_flow(20)
+    flow.observe({10: SERVER, 11: SERVER, 12: RATE, 13: SERVER, 14: SERVER}, 0)
+    assert flow.setback is None
+    flow.observe({15: SERVER}, 0)
+    flow.observe(dict.fromkeys(range(10)), 0)
+    assert flow.setback == SERVER
+    flow.observe({16: None}, 0)
+    assert flow.setback is None
+
+
+def test_after_a_setback_one_error_shows_that_the_outage_goes_on():
+    flow = LiveFlow("standard", Pacer(1, None), after_setback=True)
     land(flow, SERVER)
     assert flow.setback == SERVER
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from batchkit.domain.requests import Tier
 from batchkit.engine.policies import backoff
+from batchkit.engine.policies.outages import OutageWatch
 from batchkit.engine.policies.pacing import Pacer
 from batchkit.providers.failures import Failure
 
@@ -19,18 +20,23 @@ def give_up_after(setback: Failure) -> int | None:
 class LiveFlow:
     """Follows the results of one run of live calls. Its pacer outlives the run, and deals with rate limits."""
 
-    def __init__(self, tier: Tier, pacer: Pacer) -> None:
+    def __init__(self, tier: Tier, pacer: Pacer, *, after_setback: bool = False) -> None:
         self.tier = tier
         self.pacer = pacer
         self.made_calls = False
         self.refusal: Failure | None = None  # The latest.
-        self._setbacks: list[Failure] = []
+        self._setbacks: list[Failure] = []  # Those that no later reply undoes.
         self._on_flex: set[int] = set()
-        self._errors_in_a_row = 0
+        self._watch = OutageWatch(after_setback=after_setback)
+
+    def resting(self, now: float) -> set[int]:
+        """The calls that may not be sent again yet."""
+        return self.pacer.resting(now) | self._watch.held_back()
 
     def started(self, call: int, now: float) -> None:
         self.made_calls = True
         self.pacer.started(call, now)
+        self._watch.started(call)
         if self.tier == "flex":
             self._on_flex.add(call)
 
@@ -41,17 +47,23 @@ class LiveFlow:
             if failure and failure.cause == "rate":
                 del others[call]
                 self._refused(call, failure, now)
-        for call in others:
-            self.pacer.ended(call, now)
+        for call, failure in others.items():
+            self._ended(call, failure, now)
         self._on_flex.difference_update(results)
-        errors = [failure for failure in others.values() if failure and failure.kind != "permanent"]
-        self._errors_in_a_row = self._errors_in_a_row + len(errors) if len(errors) == len(others) else 0
-        outage = self._errors_in_a_row >= min(self.pacer.width, 2)  # One server error is only bad luck.
-        self._setbacks += [failure for failure in errors if outage or failure.kind == "account"]
         if self.refusal and self.pacer.shut_out:
             self._setbacks.append(self.refusal)
 
+    def _ended(self, call: int, failure: Failure | None, now: float) -> None:
+        self.pacer.ended(call, now)
+        if failure is None or failure.kind == "permanent":
+            self._watch.answered(call)
+            return
+        self._watch.failed(call, failure)
+        if failure.kind == "account":
+            self._setbacks.append(failure)
+
     def _refused(self, call: int, failure: Failure, now: float) -> None:
+        self._watch.refused(call)
         if call in self._on_flex:
             self.tier = "standard"  # Flex has no capacity now, and the deadline will not wait.
             self.pacer.ended(call, now)
@@ -61,5 +73,6 @@ class LiveFlow:
 
     @property
     def setback(self) -> Failure | None:
-        """The gravest of the failures that stopped the run."""
-        return max(self._setbacks, key=lambda f: (f.cause in _NEEDS_A_PERSON, f.retry_after or 0), default=None)
+        """The gravest of the failures that stop the run."""
+        setbacks = self._setbacks + self._watch.outage()
+        return max(setbacks, key=lambda f: (f.cause in _NEEDS_A_PERSON, f.retry_after or 0), default=None)

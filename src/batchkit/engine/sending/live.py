@@ -14,6 +14,7 @@ from batchkit.engine.policies.pacing import Pacer
 from batchkit.engine.recording import pauses
 from batchkit.engine.sending import intents, live_call
 from batchkit.engine.sending.live_call import Intent, Result, Wait
+from batchkit.errors import StoreError
 from batchkit.providers.failures import Failure
 from batchkit.store import calls, lanes, shapes
 from batchkit.store.calls import Ready
@@ -55,7 +56,7 @@ class _InFlight:
 
 def run(job: LaneJob, tier: Tier) -> str | None:
     """Make live calls until the lane runs dry or is pushed back. Returns what it must then wait for, if anything."""
-    flow = LiveFlow(tier, _pacer(job))
+    flow = LiveFlow(tier, _pacer(job), after_setback=job.lane.strikes > 0)
     with ThreadPoolExecutor(flow.pacer.most, "live") as pool:
         out_of_money = _keep_in_flight(job, flow, _InFlight(job, pool))
     with job.write() as tx:
@@ -106,7 +107,7 @@ def _keep_in_flight(job: LaneJob, flow: LiveFlow, in_flight: _InFlight) -> bool:
             may_start = now < until and not out_of_money and not flow.setback
             if may_start and (room := flow.pacer.room(now)):
                 wait = Wait.NO if in_flight.count else Wait.BRIEFLY
-                started = _start(job, flow.tier, room, flow.pacer.resting(now), wait=wait)
+                started = _start(job, flow.tier, room, flow.resting(now), wait=wait)
                 out_of_money = started is None
                 for intent in started or ():
                     flow.started(intent.packed.call.id, job.now())
@@ -122,7 +123,8 @@ def _keep_in_flight(job: LaneJob, flow: LiveFlow, in_flight: _InFlight) -> bool:
                 out_of_money = False  # Their reservations are free again.
     except Exception:
         while in_flight.count:  # These are being paid for, so their replies are waited for and kept.
-            in_flight.keep_next(_GLANCE_SECONDS)
+            with suppress(StoreError):  # Only the recording of failures is ever given up.
+                in_flight.keep_next(_GLANCE_SECONDS)
         raise
 
 
