@@ -39,3 +39,10 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("word", ["lane", "trunk", "shape", "preflight", "intent", "lease"])
+def test_a_page_that_uses_one_of_the_engines_words_defines_it(word):
+    users = [page for page in PAGES if re.search(rf"(?<![`_])\b{word}s?\b(?![`_=])", page.read_text())]
+    defined = rf"\*{word}\*|^\| {word.capitalize()} \||\[{word}\]"
+    assert [page.name for page in users if not re.search(defined, page.read_text(), re.MULTILINE)] == []
