@@ -57,6 +57,7 @@ class ReplyText(NamedTuple):
     reasoning: str = ""
     reasoning_finish: str = "stop"  # It is whole if the model got as far as its reply.
     tool_calls: tuple[ToolCall, ...] = ()  # Those that the model made.
+    logprobs: None = None  # They are not read.
 
     @classmethod
     def of(cls, said: Exchange) -> "ReplyText":
@@ -66,8 +67,6 @@ class ReplyText(NamedTuple):
         return cls(
             said.reply, said.finish, said.user, said.user_finish, said.reasoning, reasoning_finish, said.tool_calls
         )
-
-    logprobs: None = None  # They are not read.
 
 
 def cell_ids(tx: Tx, study_id: int, revision: int) -> range:

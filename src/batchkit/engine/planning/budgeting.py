@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.lanes import ReplySizes
-from batchkit.domain.requests import Route, Tier
+from batchkit.domain.requests import Route
 from batchkit.domain.studies import Budget, Money
 from batchkit.engine.planning.counting import CallCounter, CallGroup
 from batchkit.engine.planning.proposal import Proposal
@@ -123,7 +123,7 @@ class Budgeting:
         target, load = group.target, group.new
         most_output = target.model.most_output(target.shape)
         tokens = load.largest + (load.steps - 1) * most_output
-        price = _price(target.model.highest_price("standard" if live or self._execution.deadline else _tier(target)))
+        price = _price(target.model.highest_price("standard" if live or self._execution.deadline else target.tier))
         return price.worst(tokens, most_output, writes=self._execution.cache)
 
     def _output(self, group: _InRound) -> float:
@@ -151,7 +151,7 @@ class Budgeting:
     def _cost(self, group: _InRound, cap: int, reply: float, long_reply: float) -> RoundCost:
         target, load, output = group.target, group.new, self._output(group)
         model = target.model
-        price, highest = _price(model.price(_tier(target))), _price(model.highest_price(_tier(target)))
+        price, highest = _price(model.price(target.tier)), _price(model.highest_price(target.tier))
         most_output = model.most_output(target.shape) if model.thinks_past_cap(target.shape.params) else cap
         cached_from = estimates.cached_from(model, may_cache=self._execution.cache)
         share = 1 if self._sizes.get(target, ReplySizes()).measured else _LOWEST_SHARE
@@ -183,10 +183,6 @@ def _thinks_apart(target: Target) -> bool:
     """Whether its thinking has a limit of its own, which a lower cap would not lower."""
     params = target.shape.params
     return isinstance(params.get("reasoning"), int) or target.model.thinks_past_cap(params)
-
-
-def _tier(target: Target) -> Tier:
-    return target.model.usual_tier(live=target.live)
 
 
 def _price(price: Price | None) -> Price:

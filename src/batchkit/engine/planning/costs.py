@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.lanes import CacheHits
-from batchkit.domain.requests import Route, Tier
+from batchkit.domain.requests import Route
 from batchkit.engine.planning.counting import CallGroup
 from batchkit.engine.policies import estimates
 from batchkit.engine.policies.estimates import MeanSizes
@@ -61,7 +61,7 @@ class CostEstimator:
         for group in groups:
             target = group.target
             name = f"{target.route.provider}/{target.route.model}"
-            plan = plans.setdefault(name, ModelPlan(name, live=_tier(target) != "batch"))
+            plan = plans.setdefault(name, ModelPlan(name, live=target.tier != "batch"))
             if target.shape.cap and target.shape.cap not in plan.caps:
                 plan.caps = sorted([*plan.caps, target.shape.cap])
             if group.certainty != "fallback":
@@ -78,7 +78,7 @@ class CostEstimator:
         chosen = set()
         for group in sorted(groups, key=lambda group: (group.target.shape.cap, group.new.largest), reverse=True):
             target = group.target
-            is_tried_live = _tier(target) == "batch" and target.model.takes_live_calls(live=target.live)
+            is_tried_live = target.tier == "batch" and target.model.takes_live_calls(live=target.live)
             if group.new.calls and is_tried_live and self._preflights[target.route].add(target.shape):
                 chosen.add(id(group))
         return chosen
@@ -86,7 +86,7 @@ class CostEstimator:
     def _add_cost(self, plan: ModelPlan, group: CallGroup, *, has_preflight: bool) -> None:
         target, load = group.target, group.new
         model, shape = target.model, target.shape
-        usual = model.price(_tier(target))
+        usual = model.price(target.tier)
         standard = model.price("standard")
         if usual is None or standard is None or plan.expected_usd is None or plan.worst_usd is None:
             plan.expected_usd = plan.worst_usd = None
@@ -97,7 +97,7 @@ class CostEstimator:
             self.assumed_prices.add(plan.model)
 
         writes = self._execution.cache and model.traits.caching is not None
-        highest = model.highest_price(_tier(target)) or usual
+        highest = model.highest_price(target.tier) or usual
         # To meet a deadline, any call may go live.
         dearest = (model.highest_price("standard") or standard) if self._execution.deadline else highest
         plan.worst_usd += estimates.worst(dearest, load, model.most_output(shape), writes=writes)
@@ -135,7 +135,3 @@ class CostEstimator:
         node = group.shared.waiting_for_trial(self._prefix_hits[route], reply, output * rates.output / rates.input)
         if node and node.round < self.waiting_for_trial.setdefault(route, node).round:
             self.waiting_for_trial[route] = node
-
-
-def _tier(target: Target) -> Tier:
-    return target.model.usual_tier(live=target.live)

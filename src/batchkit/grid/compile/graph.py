@@ -8,7 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from batchkit.domain.calls.preamble import Preamble
 from batchkit.domain.calls.spec import CallSpec
-from batchkit.domain.requests import Endpoint, GivenPrice, Route, Shape
+from batchkit.domain.requests import Endpoint, GivenPrice, Route, Shape, Tier
 from batchkit.jsonio import canonical
 from batchkit.providers import registry
 from batchkit.providers.models import HostedModel
@@ -63,9 +63,13 @@ class Target:
     def model(self) -> HostedModel:
         return registry.model(self.route.provider, self.route.model, self.endpoint, self.price)
 
+    @property
+    def tier(self) -> Tier:
+        return self.model.usual_tier(live=self.live)
+
     @cached_property
     def batched(self) -> bool:
-        return self.model.usual_tier(live=self.live) == "batch"
+        return self.tier == "batch"
 
 
 @dataclass(slots=True, eq=False)
