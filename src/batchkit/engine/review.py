@@ -21,6 +21,7 @@ from batchkit.store.calls import Split, UnfinishedCalls
 from batchkit.store.transaction import Tx
 
 _PAUSE_PER_CALL = 1e-4  # Seconds between reviews, since each reads every unfinished call.
+_CALLS_PER_GROUP = 100  # Pricing one group of a loop's nodes takes as long as reading so many calls.
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def review(job: Job) -> Next:
     outlook = replace(outlook, finish_at=finish_at, rounds={str(lane_id): left for lane_id, left in rounds.items()})
     outlook = replace(outlook, later_calls=_later_calls(standing))
     rows_read = sum(group.calls for group in standing.unfinished) + sum(group.nodes for group in later)
+    if not study.budget:  # Nothing waits for its forecast of a loop's passes, which is slow to price.
+        rows_read += _CALLS_PER_GROUP * len(later)
     pause = max(job.runtime.poll_seconds(study), _PAUSE_PER_CALL * rows_read)
     with job.write() as tx:
         if not studies.record_review(tx, study, allowance, outlook, tx.now + pause):

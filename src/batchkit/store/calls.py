@@ -122,6 +122,12 @@ class UnfinishedCalls(NamedTuple):
 
 _STATES = {state.value: state for state in CallState}  # Several times as quick as calling the class.
 _NODE = select(*(nodes.c[name] for name in StoredNode._fields[:-1]), nodes.c.heirs)
+_READY = (
+    select(*(calls.c[name] for name in Ready._fields))
+    .where(calls.c.lane_id == bindparam("lane"), text(tables.SENDABLE))
+    .order_by(calls.c.rank, calls.c.id)
+    .limit(bindparam("most"))
+)
 _TO_EVALUATE = (
     select(calls.c.id, calls.c.state, calls.c.step)
     .where(calls.c.id.between(bindparam("low"), bindparam("high")), text(tables.TO_EVALUATE))
@@ -219,13 +225,12 @@ def _select_progress(among: Among) -> Executable:
 
 def ready(tx: Tx, lane_id: int, limit: int, allowance: Allowance | None) -> list[Ready]:
     """A lane's next calls, of those that are admitted."""
-    query = select(*(calls.c[name] for name in Ready._fields)).where(calls.c.lane_id == lane_id, text(tables.SENDABLE))
-    query = query.order_by(calls.c.rank, calls.c.id).limit(limit)
+    run = partial(tx.raw, lane=lane_id, most=limit)
     if allowance is None or allowance.last_rank is None:
-        return list(map(Ready._make, tx.raw(query)))
-    found = list(tx.raw(query.where(calls.c.rank <= allowance.last_rank)))
+        return list(map(Ready._make, run(_READY)))
+    found = list(run(_READY.where(calls.c.rank <= allowance.last_rank)))
     if allowance.also:
-        found += tx.raw(query.where(tx.among(calls.c.rank, allowance.also)))
+        found += run(_READY.where(tx.among(calls.c.rank, allowance.also)))
     return list(map(Ready._make, found[:limit]))
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, case, cast, func, select
+from sqlalchemy import BigInteger, Executable, case, cast, func, select
 
 from batchkit.domain.calls.gate import Gate
 from batchkit.domain.calls.kinds import KINDS
@@ -14,7 +14,7 @@ from batchkit.store import calls as call_store
 from batchkit.store import ids
 from batchkit.store.graph_rows import CallRow
 from batchkit.store.tables import calls, nodes, shapes
-from batchkit.store.transaction import Tx
+from batchkit.store.transaction import Among, Tx
 
 # What a call without a row counts as, by the state of the nearest gate before it that has one. Otherwise it waits.
 _BEHIND = {
@@ -54,19 +54,26 @@ def open_passes(tx: Tx, done_gates: Collection[int]) -> list[int]:
     """Give rows to the calls behind these gates' calls that have none yet, and return their ids. They are waiting."""
     if not done_gates:
         return []
-    gates = nodes.alias()
-    query = select(*(nodes.c[name] for name in _Member._fields[:-2]), shapes.c.lane_id, gates.c.replicates)
-    query = query.select_from(nodes).join(gates, gates.c.id == nodes.c.gate_id)
-    query = query.outerjoin(shapes, shapes.c.id == nodes.c.shape_id)
     members = defaultdict(list)
-    for member in tx.tuples(_Member, query.where(tx.among(nodes.c.gate_id, set(map(ids.node_of, done_gates))))):
+    for member in map(_Member._make, tx.about(_select_members, set(map(ids.node_of, done_gates)))):
         members[member.gate_id].append(member)
     behind = {ids.beside(gate, member.id): member for gate in done_gates for member in members[ids.node_of(gate)]}
-    found = tx.all(select(calls.c.id, calls.c.rank, calls.c.wanted).where(tx.among(calls.c.id, done_gates)))
-    gate_calls = {call_id: _GateCall(rank, wanted) for call_id, rank, wanted in found}
+    found = tx.about(_select_gate_calls, done_gates)
+    gate_calls = {call_id: _GateCall(rank, bool(wanted)) for call_id, rank, wanted in found}
     new_ids = sorted(behind.keys() - call_store.states(tx, behind).keys())
     tx.insert(calls, [_row(tx, call_id, behind[call_id], gate_calls) for call_id in new_ids])
     return new_ids
+
+
+def _select_members(among: Among) -> Executable:
+    gates = nodes.alias()
+    query = select(*(nodes.c[name] for name in _Member._fields[:-2]), shapes.c.lane_id, gates.c.replicates)
+    query = query.select_from(nodes).join(gates, gates.c.id == nodes.c.gate_id)
+    return query.outerjoin(shapes, shapes.c.id == nodes.c.shape_id).where(among(nodes.c.gate_id))
+
+
+def _select_gate_calls(among: Among) -> Executable:
+    return select(calls.c.id, calls.c.rank, calls.c.wanted).where(among(calls.c.id))
 
 
 def _row(tx: Tx, call_id: int, node: _Member, gate_calls: Mapping[int, _GateCall]) -> CallRow:
