@@ -81,6 +81,9 @@ EXPLICIT = [
     ("It could be 3.\n\nFinal answer: @@6@@", TEN, 6),
     ("It has 2 slips.\n[Rating] 7", TEN, 7),
     ("For an odd x the answer is A. For an even x the answer is C.\n\nAnswer: C", EXAM, "C"),
+    ("Answer: Option B: argon\n\nOption A is a solid.", EXAM, "B"),
+    ("It is clear but thin.\n\n**Overall score:** (9 + 5) / 2 = 7", TEN, 7),
+    ("評価：10点 - 3点 = 7点", TEN, 7),
     ("Owls hunt at night, so the answer is:\n\nYes, they can see in it.", YES_NO, "yes"),
 ]
 
@@ -102,6 +105,9 @@ FIRST_OR_STATED = [
     ("Essay B is better.", PAIR, "B"),
     ("Lead is a solid. Therefore, option B is the most likely answer.", EXAM, "B"),
     ("Tin melts first.\n\nC", EXAM, "C"),
+    ("I would not recommend option A. I would recommend option C.", EXAM, "C"),
+    ("A. Lying is wrong because it hurts others.", EXAM, "A"),
+    ("1. The reply is dull and says nothing new.", TEN, 1),
     ("Yes, there is no error in it.", YES_NO, "yes"),
     ("The first is complete.\n\nDraft 2, however, omits the date.\n\nHence Draft 1 is better.", DRAFTS, "Draft 1"),
     ("Draft 2, though longer, omits the date. Draft 1 is the better one.", DRAFTS, "Draft 1"),
@@ -127,6 +133,9 @@ WORKING = [
     ("Therefore, the trip lasts 45 minutes.", 45),
     ("Half of 50 is 25.\n\n**Final Answer:**\n\\[\n25\\%\n\\]", 25),
     ("42 apples.", 42),
+    ("The answer is 6 figs * $4 = $24.", 24),
+    ("She pays $24, because 6 * 4 = 24.", 24),
+    ("Since he has 6 bags, he has 6 * 4 = 24 figs.", 24),
     ("7 boxes of figs (7 x $3 = $21).", 7),
     ("Answer: $450/week", 450),
     ("20 - 8 = 12\n\nAnswer: She keeps 12 figs.\n\nAsk if that is unclear.", 12),
@@ -252,6 +261,18 @@ NOT_READ = [
     ("I was trained until 2023.", ANY),
     ("She keeps 20 - 8 = **12** figs. The price is not given.", ANY),
     ("He has 3 + 2 = 5 bags. So in 5 days he eats 40 figs.", ANY),
+    ("The missing term is n = 4, because 11 + 4 = 15.", ANY),
+    ("3n = 12, so n = 4.\n\nLet's verify: 3 * 4 + 1 = 13.", ANY),
+    ("6 * 4 = 24. She pays $24.\n\nNote that this assumes 7 days.", ANY),
+    ("Ann is older. So if Bo is 3, then Ann is 6.\nCy is older still. So if Ann is 6, then Cy is 18.", ANY),
+    ("8n = 6. So 4n = 3.\n\nThat leaves \\frac{3}{4}.", ANY),
+    ("Answer: It depends on the 4 prices.", ANY),
+    ("Score: 10 (base) - 3 (slips) = 7", TEN),
+    ("1. Keeps calm: 6", TEN),
+    ("Statement 2: 6", TEN),
+    ("A. Tin - this is incorrect because it is a solid.", EXAM),
+    ("The answer is:\nA. Neon\nC. Argon", EXAM),
+    ("Answer: Option A: a solid. Option B: a gas.", EXAM),
 ]
 
 

@@ -28,6 +28,8 @@ _DENIAL = re.compile(
 )
 
 _ITEM_NUMBER = re.compile(r"(?<![\w.])\(?\w(?:[.):]|\**,| [-=])[ *\"]+\Z")
+_SUM = re.compile(r":[ *]*+([\d(][\d ().,点分]*+[-+*/×][-+*/×=\d ().,点分]*=)[ *]*\Z")
+_RULED_OUT = re.compile(r"[^\n]{1,60}[-—:] (?:this is )?incorrect")
 _NEXT_CHARACTER = re.compile(rf"{prose.CLOSING_MARKS} ?(.?)")
 _UNIT_AND_ASIDE = re.compile(r"[^\d(\n]{0,15} \([^()\n]{1,150}\)\.?$", re.M)  # "44 figs (38 + 6)."
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
@@ -64,14 +66,12 @@ def _lead(spelled: str, kind: str) -> Lead:
     bare = spelled.rstrip(_FILLERS)
     has_article, concludes = "a" in spelled[len(bare) :], "T" in bare[:4] or "F" in bare[:2] or ",T" in bare
     concludes |= kind == "quantity" and bare.startswith("A:")  # "Answer: She keeps 12 figs."
-    rank, is_loose, scope = NONE, False, bare
+    rank, is_loose = NONE, False
     if label := _LABEL.search(bare):
         head, about, verb = label.groups()
         rank = FINAL if "F" in head and (len(head) > 1 or not verb) and not about else CLEAR
         rank = STATED if kind == "quantity" and "A" not in head else rank  # "Final price: 80" may be a step.
         is_loose = bool(about or bare[: label.start()].endswith("w") or (verb and "R" not in head))
-        if verb and "M" not in verb:  # "If we ignore drag, the answer is B" gives B.
-            scope = bare.rpartition(",")[2]
     statement = _STATEMENT.search(bare)
     named = statement and statement["object"]
     is_brief = len(named or "") < 4 and kind == "rating"
@@ -79,15 +79,20 @@ def _lead(spelled: str, kind: str) -> Lead:
     states |= kind == "name" and bare.endswith(("PA", "PAL"))  # Many languages put no "is" after "the right answer".
     describes = bool(_DESCRIPTION.search(bare)) or (concludes and bare.endswith("C"))
     opens = not bare.strip(_FILLERS + ",") or (kind == "word" and bare.strip(_FILLERS + ",ML") == "I")
-    return Lead(bare, opens, rank, is_loose, states, describes, has_article, concludes, bool(_DENIAL.search(scope)))
+    return Lead(bare, opens, rank, is_loose, states, describes, has_article, concludes, bool(_DENIAL.search(bare)))
 
 
 def lead_of(lower: str, mention: Mention, kind: str) -> tuple[int, Lead]:
-    """Where a mention's sentence begins, and what its words so far say. The "3)" of "3) Agree" is passed over."""
+    """Where a mention's sentence begins, and what its words so far say.
+
+    The "3)" of "3) Agree" is passed over, and so is the sum in "Score: (8 + 6) / 2 = 7".
+    """
     start = mention.start
     if kind == "word" and (item := _ITEM_NUMBER.search(lower, max(0, start - 8), start)):
         start = item.start()
     begins = prose.sentence_start(lower, start)
+    if kind == "rating" and "=" in lower[begins:start] and (working := _SUM.search(lower, begins, start)):
+        start = working.start(1)
     return begins, _lead(roles(lower[begins:start]), kind)
 
 
@@ -149,7 +154,7 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     is_brief = len(lower) - mention.end < 40 or "\n" in lower[mention.end : mention.end + 40]
     is_announced = introduction.endswith("C:")
     is_heading = mark == ":" and not is_announced and (mention.start > 2 or not is_brief)
-    if kind == "name" and (mark == "=" or is_heading):
+    if kind == "name" and (mark == "=" or is_heading or _RULED_OUT.match(lower, mention.end)):
         return HINTED if is_heading and not above else NONE  # "Response A: ..." may only head a description.
     gives_reason = lower.startswith((", because", ", since", ", as"), mention.end)
     if mark == "," and (above or kind == "name") and not (gives_reason or is_announced):
@@ -176,7 +181,8 @@ def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     """The rank of a mention that other words introduce."""
     mention, lead, follows = found.mention, found.lead, found.follows
     if kind == "name" and lower.startswith((":", "**:"), mention.end) and not lead.roles.endswith(("C", "C:")):
-        return NONE
+        found.layout = ":"  # It may head the first item of a list.
+        return lead.label if lead.roles.endswith("A:") else NONE
     if lead.label:
         return STATED if kind == "rating" and lead.is_loose and not is_marked and lead.label < FINAL else lead.label
     if lead.states and follows != "unit":

@@ -37,9 +37,14 @@ _WRAPPING = re.compile(r"\\(?:text|math)\w*|[{}]")
 _FORMULA = re.compile(r"\^(?!\{?\\circ)|.\+|frac|sqrt|\\pi")
 _UNFINISHED = re.compile(r"[.,]?|,? ?(?:[-/(]|or|to|out|out of)| ?(?:\([^()\n]{0,30}\) to|=[^.\n]{0,30}, ?\S*)")
 _MARKER = re.compile(r"\d[.)] ")
+_NEXT_ITEM = re.compile(r".{0,200}\n[-*( ]*\w(?:[.):]|\n|\Z)")
 _LIST_OPENING = re.compile(r"^...(?:first\b|step\b|.* 2[.)] |\*\*[^*]+(?:\*\*:|:\*\*)|.*\b(?:an ai|language model)\b)")
+_ENTRY = re.compile(r".{0,150}[-.:)(][ *]{0,3}")
 _WORD_BEFORE = re.compile(r"\b[a-zà-я]+ \Z")
-_GIVEN = (" for ", " the ", " those ", " these ", " all ")  # A number after these restates the question.
+_KNOWN = (" the ", " those ", " these ", " all ")  # A number after these restates the question.
+_GIVEN = (*_KNOWN, " for ")  # And so it may after these.
+# What has begun here only backs up an answer: a bracket, a reason for a number, or a check.
+_SUPPORT = re.compile(r" \([^)\n]*\Z|\d[^\n.=]{0,30} (?:because|since) (?!.*\. ).*\Z|\b(?:check|verif)[^\n.]{0,30}:")
 
 
 def read_number(text: str, finish: str, low: float | None, high: float | None) -> Reading:
@@ -176,14 +181,15 @@ def _without_items(lower: str, found: list[Claim], is_cut: bool) -> list[Claim]:
         if len(set(values)) > 1:
             # An answer may stand before a list that has it again, or be announced by "the answer is:".
             is_before = values[0] in values[1:] and len(set(values)) == len(values) - 1 and members[0].begins == 0
-            items.update(id(each) for each in members[is_before:] if not _is_announced(each, members))
+            items.update(id(each) for each in members[is_before:] if not _is_announced(lower, each, members))
     return [claim for claim in found if id(claim) not in items]
 
 
-def _is_announced(claim: Claim, members: list[Claim]) -> bool:
+def _is_announced(lower: str, claim: Claim, members: list[Claim]) -> bool:
     follows_is = claim.lead.roles.endswith("C:")
     is_labelled = claim.mention.value != 1 and claim.lead.label >= (CLEAR if follows_is else FINAL)
-    return is_labelled or (follows_is and claim is members[-1])
+    is_apart = not _NEXT_ITEM.match(lower, claim.mention.end)  # Or else all of the list is announced.
+    return (is_labelled and is_apart) or (follows_is and claim is members[-1])
 
 
 def _numbers_a_remark(lower: str, claim: Claim, is_cut: bool) -> bool:
@@ -200,8 +206,9 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
     """In a calculation, an answer with no label must close it: as its last result, or a conclusion's only number."""
     closing = len(lower) if is_cut else prose.sentence_start(lower, len(lower.rstrip(" .*$\n\\]")))
     last = prose.sentence_start(lower, mentions[-1].start) if mentions else closing
+    ends_in_formula = _FORMULA.search(lower, closing)
     if 0 < closing - last < prose.WINDOW and claims.lead_of(lower, mentions[-1], "quantity")[1].concludes:
-        closing = closing if is_cut else last  # A courtesy may follow the conclusion.
+        closing = closing if is_cut or ends_in_formula else last  # A courtesy may follow the conclusion.
     results = [m for m in mentions if lower[max(0, m.start - 6) : m.start].rstrip(" $*€£").endswith(("=", ">>"))]
     closers = {mention.value for mention in mentions if mention.start >= closing}
     new = closers - {m.value for m in mentions if m.start < closing or lower.endswith(_GIVEN, 0, m.start)}
@@ -210,14 +217,18 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
         if mention.start < closing and claim.lead.label < CLEAR and results:
             is_first = claim.begins == 0 and mention.start < results[0].start and not claim.lead.label
             claim.rank = claim.rank if is_first else NONE
+        elif mention.start < closing and claim.rank < CLEAR:
+            is_step = ends_in_formula or (claim.rank == HINTED and closers - {mention.value})
+            claim.rank = NONE if is_step else claim.rank
         elif mention.start >= closing and claim.rank < STATED and is_asserted(lower, mention, "quantity"):
             is_result = results and results[-1].value == mention.value
             is_result = is_result and (not new or mention is results[-1] is mentions[-1])
-            is_aside = lower.rfind(" (", closing, mention.start) > lower.rfind(")", closing, mention.start)
+            is_aside = is_result and _SUPPORT.search(lower, max(0, mention.start - prose.WINDOW), mention.start)
             is_result = is_result and (not is_aside or mention.value == mentions[0].value)  # "6 (6 x 8 = 48)"
             is_whole_reply = closing == 0 and "I" not in claim.lead.roles
             is_alone = len(closers) == 1 and (claim.lead.concludes or claim.rank == HINTED or is_whole_reply)
-            claim.rank = STATED if is_result or is_alone else NONE
+            is_new = not lower.endswith(_KNOWN, 0, mention.start)
+            claim.rank = STATED if is_result or (is_alone and is_new) else NONE
 
 
 def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) -> Reading:
@@ -284,6 +295,10 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
     lead = claim.lead if claim else claims.lead_of(lower, other, kind)[1]
     if lead.denies and not (answer.rank == HINTED and claim and claim.follows == "wins"):
         return None
+    may_be_marker = kind == "rating" and answer.layout in (".", ":", ")")  # "1. Talkative: 4"
+    is_closed = claim and claim.follows in ("ends", "pause")
+    if may_be_marker and is_closed and _ENTRY.fullmatch(lower, answer.mention.end, other.start):
+        return AMBIGUOUS
     if other.start < prose.sentence_end(lower, answer.mention.end):  # "6 for the story and 2 for the email"
         is_paired = lead.roles.endswith("O") or (lead.roles.endswith(",") and kind == "rating")
         is_alike = lower.startswith(")", other.end) >= lower.startswith(")", answer.mention.end)
@@ -295,8 +310,7 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         is_rated = claim and claim.rank >= CLEAR and "R" in lead.roles and "A" in answer.lead.roles
         return UNREAD if is_rated else None  # "The final answer is 6" may be that of the work being rated.
     is_next_entry = claim and claim.layout == "entry" and answer.lead.roles.endswith(":")
-    goes_on = is_next_entry or (kind == "quantity" and not answer.lead.label)
-    is_last_word = claim and claim.rank and (lead.concludes or goes_on)
+    is_last_word = claim and claim.rank and (lead.concludes or is_next_entry)
     is_verdict = claim and claim.follows in ("wins", "liked") and (claim.rank or answer.rank == HINTED)
     is_another = (lead.concludes or (lead.has_article and kind == "rating")) and kind != "quantity"
     return UNREAD if is_verdict or is_last_word or (is_another and answer.rank <= STATED) else None

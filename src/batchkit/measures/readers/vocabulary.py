@@ -23,8 +23,8 @@ _WORDS = {
         평점 평가""",
     "N": """option response assistant conversation output transcript reply letter version number model candidate level
         essay story draft translation system argument statement solution agent chatbot sentence passage review
-        image caption assistent opción asistente opção letra opzione alternativa вариант ассистент الخيار المساعد گزینه
-        选项 選項 助手 選択肢 アシスタント 선택지 보기 어시스턴트""",
+        image caption assistent opción asistente opção letra opzione optie alternativa вариант ассистент الخيار المساعد
+        گزینه 选项 選項 助手 選択肢 アシスタント 선택지 보기 어시스턴트""",
     # F: marks an answer as the last word. T: opens a conclusion. P: praises.
     "F": """final overall gesamt finale globale global итоговая итоговый окончательный общая итог النهائي النهائية 最终
         最終 综合 総合 总体 최종 종합""",
@@ -46,7 +46,8 @@ _WORDS = {
     "IM": "i'd",
     "M": "would will must should shall have going suis 应该 应",
     "V": """say rate give giving go pick choose chose chosen select selected put place land settle lean call assign
-        award prefer vote rated gave describe described class judge geben bewerten sagen wählen""",
+        award prefer vote rated gave describe described class judge recommend favour favor geben bewerten sagen
+        wählen""",
     "IV": """gebe vergebe bewerte wähle donne donnerais attribue j'attribue j'attribuerais j'évalue dirais choisis doy
         daría califico calificaría elijo diría otorgo dou darei оцениваю оценил ставлю поставил выбираю даю أعطي أقيم
         bevorzuge préfère choisirais prefiero elegiría выбрал предпочитаю corresponds matches geef oceniam
@@ -71,7 +72,7 @@ _WORDS = {
     # S: supposes or reports. E: does so for its clause. Q: a condition. U: concedes. B: "but", which ends them all.
     "S": """suppose supposing imagine hypothetically pretend example instance e.g format someone somebody tempted argue
         argues argued claims claimed beispiel exemple ejemplo например 例如 例えば 예를""",
-    "E": "earlier previously initially could might whether says tops",
+    "E": "earlier previously initially could might whether says tops assume assumes assuming",
     "Q": "if unless wenn falls si если إذا لو 如果 もし 만약",
     "U": "although though while whereas obwohl aunque хотя 虽然 尽管",
     "B": "but however yet aber jedoch mais cependant pero но однако لكن 但 しかし 하지만",
