@@ -93,6 +93,9 @@ def test_the_starter_grid_rehearses_with_no_key_and_counts_for_no_real_study(lab
         monkeypatch.delenv(name)
     command("init", "my-study.yaml")
     assert "exists" in command("init", "my-study.yaml", status=2).stderr
+    planned = json.loads(command("plan", "my-study.yaml", "--json").stdout)
+    assert planned["waits"] == planned["rounds"]
+    assert planned["worst_usd"] < planned["budget_usd"]
     assert "SIMULATED" in command("submit", "my-study.yaml", "--simulate", "--yes").stdout
     assert "SIMULATED" in command("show", "my-study.simulated", "--limit", 1).stdout
     assert lab.sim.requests == []

@@ -29,7 +29,7 @@ def check(
 ) -> None:
     """Try each model's key, parameters and a one-line batch, for a few cents."""
     from batchkit.api import Workspace
-    from batchkit.cli import terminal
+    from batchkit.cli import terminal, views
     from batchkit.units import counted, usd
 
     def approve(planned: "CheckPlan") -> None:
@@ -37,8 +37,8 @@ def check(
         terminal.say(f"{tries}: expected {usd(planned.expected_usd)}, worst case {usd(planned.worst_usd)}")
         if simulate:
             return
-        for address in planned.addresses:
-            terminal.say(f"{address.provider}: {address.variable or 'no key'} is sent to {address.url}")
+        for line in views.addresses(planned):
+            terminal.say(line.plain)
         if planned.needs_trust and not trust:
             risks = " ".join(planned.needs_trust)
             terminal.say(risks, "bold red")

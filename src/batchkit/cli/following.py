@@ -77,7 +77,10 @@ def _print_way_on(study: Study, status: Status) -> None:
         console = report_view.console()
         console.print(report_view.first_table(study.report(), console.width))
     name = shlex.quote(study.name)
-    terminal.say(f"\nNext: `batchkit report {name}` prints every result, and `batchkit ui` opens the dashboard.")
+    if status["pilot"]:
+        terminal.say(f"\nNext: read the pilot with `batchkit show {name}`. For the rest, submit again without --pilot.")
+    else:
+        terminal.say(f"\nNext: `batchkit report {name}` prints every result, and `batchkit ui` opens the dashboard.")
 
 
 def _farewell(cut_off: int | None, again: str) -> str:
@@ -137,9 +140,9 @@ def progress() -> Iterator[Progress]:
 def _lines(status: Status) -> Iterator[str]:
     yield views.headline(status).plain
     for model in status["models"]:
-        turns = model["turns"]
+        kind, tally = ("turns", model["turns"]) if model["turns"]["total"] else ("calls", model["calls"])
         batches = f"{counted(model['batches'], 'batch', 'batches')} ({model['batches_in_flight']:,} in flight)"
-        yield f"  {model['model']}: {turns['done']:,}/{turns['total']:,} turns, {batches}, {usd(model['cost_usd'])}"
+        yield f"  {model['model']}: {tally['done']:,}/{tally['total']:,} {kind}, {batches}, {usd(model['cost_usd'])}"
 
 
 def _detach(study: Study) -> None:

@@ -12,6 +12,7 @@ from batchkit.errors import ClosedOutputError, InputError
 
 commands = typer.Typer()
 _BETWEEN_COLUMNS = re.compile(r",(?=\s*\w+[.\[])")  # A comma before a factor's name. Others are in a column's.
+_OTHER_PROGRAMS = ("xlsx", "xls", "ods", "tsv", "sav", "dta", "rds", "rdata", "feather", "pkl")  # Their files' endings.
 
 
 @commands.command()
@@ -106,10 +107,24 @@ def export(
     chosen = Workspace().study(study)
     if trust:
         chosen.trust(revision=revision)
-    ending = output.suffix.lower().lstrip(".") if output else ""
-    form = form or (ending if ending in ("csv", "parquet") else "jsonl")
+    form = form or _format_of(output)
     wanted = [name for listed in columns or () for name in _BETWEEN_COLUMNS.split(listed)]
     with files.replaced(output) if output else files.standard_output(text=form != "parquet") as sink:
         chosen.export(table, form, sink, revision=revision, columns=wanted)
     if chosen.simulated:
         terminal.say(views.SIMULATED, "yellow")
+    if output:
+        terminal.say(f"Wrote the table {table} to {output}.")
+
+
+def _format_of(output: Path | None) -> str:
+    """The format that a file's name asks for. Raises InputError if it is one that cannot be written."""
+    if output is None:
+        return "jsonl"
+    ending = output.suffix.lower().lstrip(".")
+    if ending in _OTHER_PROGRAMS:
+        raise InputError(
+            f"A table is written as csv, parquet or jsonl, not as {ending}. "
+            f"Spreadsheets and statistics programs open {output.with_suffix('.csv')}."
+        )
+    return ending if ending in ("csv", "parquet") else "jsonl"

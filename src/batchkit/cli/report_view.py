@@ -72,7 +72,7 @@ def _hypothesis(found: shapes.HypothesisReport) -> Iterator[RenderableType]:
     change = plain(f"  {found['change'].upper()} AFTER DATA ARRIVED" if found["change"] else "", "bold red")
     yield Text.assemble(verdict, "  ", plain(found["title"] or found["name"], "bold"), change)
     lines = [plain(found["claim"]), *_finding(found), *(plain(note, "yellow") for note in found["notes"])]
-    lines.append(plain(f"Frozen {found['frozen_at']}", "dim"))
+    lines.append(plain(f"First stated {wording.moment(found['frozen_at'])}", "dim"))
     lines += [plain(wording.event(event)) for event in found["history"]]
     if (original := found["original"]) and found["change"] != "removed":
         lines.append(plain(f"Original: {original['verdict'].upper()}  {original['claim']}", "bold"))
@@ -175,8 +175,9 @@ def _quality(quality: shapes.Quality) -> Iterator[RenderableType]:
 
 def _provenance(provenance: shapes.Provenance) -> Iterator[RenderableType]:
     for each in provenance["revisions"]:
-        size = counted(each["conversations"], "conversation") + " (a pilot)" * bool(each["pilot"])
-        yield plain(f"Revision {each['revision']}: {each['at']}, {size}, batchkit {each['version']}")
+        size = counted(each["conversations"], "conversation") + (" (a pilot)" if each["pilot"] else "")
+        at = wording.moment(each["at"])
+        yield plain(f"Revision {each['revision']}: {at}, {size}, batchkit {each['version']}")
     rows = [
         (
             m["requested"],

@@ -48,5 +48,5 @@ class Interrupts:
         if self._stopping_since is None:
             self.note_stopping()
             raise KeyboardInterrupt
-        if number != signal.SIGHUP and time.monotonic() - self._stopping_since > _ECHO_SECONDS:
+        if number in (signal.SIGINT, signal.SIGTERM) and time.monotonic() - self._stopping_since > _ECHO_SECONDS:
             self._quit_now()

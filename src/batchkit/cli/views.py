@@ -13,6 +13,7 @@ from batchkit.units import counted, duration, usd
 
 if TYPE_CHECKING:
     from batchkit import Plan
+    from batchkit.api import CheckPlan
     from batchkit.engine.packs.takeover import Takeover
 
 SIMULATED = "SIMULATED: the replies are made up, and nothing is billed."
@@ -36,9 +37,9 @@ def _plan(plan: "Plan") -> Iterator[RenderableType]:
     yield plain(f"{plan.study}, revision {plan.revision}" + (" (a pilot)" if plan.pilot else ""), "bold")
     if plan.simulated:
         yield plain(SIMULATED, "yellow")
-    span = (
-        f" (from {plan.calls_min:,} to {plan.calls_max:,}, with the replies)" if plan.calls_min < plan.calls_max else ""
-    )
+    span = ""
+    if plan.calls_min < plan.calls_max:
+        span = f" (from {plan.calls_min:,} to {plan.calls_max:,}, depending on the replies)"
     sizes = (counted(plan.cells, "cell"), counted(plan.conversations, "conversation"), counted(plan.calls, "call"))
     yield plain(f"{', '.join(sizes)}{span}, in {counted(plan.rounds, 'round')}")
     if len(plan.calls_by_kind) > 1:
@@ -46,7 +47,7 @@ def _plan(plan: "Plan") -> Iterator[RenderableType]:
     yield ""
     rows = [
         (
-            m.model + " (live)" * m.live,
+            m.model + (" (live)" if m.live else ""),
             f"{m.calls:,}",
             f"{m.new_calls:,}",
             ", ".join(map(str, m.caps)) or "-",
@@ -103,7 +104,7 @@ def slowdown(plan: "Plan") -> str:
     return f"This budget turns {counted(plan.waits_without_budget, 'wait')} into about {plan.waits:,}."
 
 
-def addresses(plan: "Plan | Takeover") -> Iterator[Text]:
+def addresses(plan: "Plan | CheckPlan | Takeover") -> Iterator[Text]:
     for address in plan.addresses:
         yield plain(f"{address.provider}: {address.variable or 'no key'} is sent to {address.url}")
 
@@ -118,7 +119,8 @@ def risks(plan: "Plan | Takeover") -> Iterator[Text]:
 def _waits(plan: "Plan") -> Iterator[str]:
     if plan.waits:
         fewest = f"from {plan.waits_min:,} to " if plan.waits_min < plan.waits else ""
-        yield f"Waits: {fewest}{counted(plan.waits, 'batch', 'batches')}" + ", one after another" * (plan.waits > 1)
+        order = ", one after another" if plan.waits > 1 else ""
+        yield f"Waits: {fewest}{counted(plan.waits, 'batch', 'batches')}{order}"
     if plan.waits_max > plan.waits:
         yield f"If every turn uses all its rounds of tool calls: {counted(plan.waits_max, 'wait')}"
     if live := plan.live_actors:
@@ -194,14 +196,14 @@ def spend(status: Status) -> str:
         replies = counted(status["unpriced_replies"], "reply", "replies")
         return f"cost unknown: at least {usd(status['known_cost_usd'])}, and {replies} with no price or usage"
     budget = "" if status["budget_usd"] is None else f" of {usd(status['budget_usd'])}"
-    return f"{usd(status['cost_usd'])}{budget} spent" + " (a soft budget)" * (not status["budget_hard"])
+    return f"{usd(status['cost_usd'])}{budget} spent" + ("" if status["budget_hard"] else " (a soft budget)")
 
 
 def headline(status: Status) -> Text:
     calls = status["calls"]
     others = "".join(f", {calls[name]:,} {name}" for name in ("failed", "blocked", "stopped") if calls[name])
     return Text.assemble(
-        plain(status["study"] + " (pilot)" * bool(status["pilot"]), "bold"),
+        plain(status["study"] + (" (pilot)" if status["pilot"] else ""), "bold"),
         " ",
         plain(activity_words(status), _STATE_STYLES.get(status["activity"], "bold yellow")),
         f": {calls['done']:,} of {counted(calls['total'], 'call')}{others}; {spend(status)}",
@@ -230,7 +232,7 @@ def _status(status: Status) -> Iterator[RenderableType]:
     yield ""
     rows = [
         (
-            model["model"] + " (paused)" * bool(model["paused"]),
+            model["model"] + (" (paused)" if model["paused"] else ""),
             *(f"{model[kind]['done']:,}/{model[kind]['total']:,}" for kind in ("turns", "calls")),
             model["batches"],
             model["batches_in_flight"],

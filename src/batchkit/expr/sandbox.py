@@ -51,7 +51,7 @@ class UnknownName(StrictUndefined):
         if self._undefined_hint:
             return self._undefined_hint
         if isinstance(fields, dict):
-            holder = f"`{owner}` has no" if isinstance(owner, Level) else "there is no"
+            holder = f"the level `{owner}` has no" if isinstance(owner, Level) else "there is no"
             return f"{holder} `{name}`.{suggest(name, fields)}"
         if isinstance(owner, str | list | tuple | int | float):
             return f"`{str(owner)[:40]}` has no `{name}`"

@@ -21,6 +21,8 @@ from batchkit.expr.values import ITSELF, Level, fields_of
 Kind = Literal["text", "pattern", "expression"]
 EARLIER = ("replies", "measures")  # The names under which a turn reads earlier turns.
 _MARKUP = re.compile(r"\{[{%#]")
+_WORD = r"(?!(?:and|or|not|in|is|if|else)\b)\w+"
+_NAME_WITH_SPACES = re.compile(rf"\b(\w+)\.(\w+ ({_WORD})(?: {_WORD})*)")  # Such as `item.Best Answer`.
 
 
 def literal_start(source: str) -> str:
@@ -109,8 +111,7 @@ class Compiled:
                 self._template = environment.from_string(hand_over.visit(tree).set_environment(environment))
                 self._terms = hand_over.terms
         except TemplateError as error:
-            hint = "" if kind == "expression" else " To send braces as they are, put them in {% raw %}...{% endraw %}."
-            raise TemplateMistake(f"{str(error.message).rstrip('.')}.{hint}") from None
+            raise TemplateMistake(_syntax_mistake(source, kind, str(error.message))) from None
         except (RecursionError, SyntaxError, MemoryError, ValueError):
             raise TemplateMistake(
                 "this is nested too deeply, or holds a number or an escape that cannot be used"
@@ -193,6 +194,16 @@ class Compiled:
             sandbox.spend(len(part))
             parts.append(part)
         return "".join(parts)
+
+
+def _syntax_mistake(source: str, kind: Kind, message: str) -> str:
+    """The parser's message, or a plainer one where it stopped at a space in the name of a column."""
+    for spaced in _NAME_WITH_SPACES.finditer(source):
+        factor, column, second_word = spaced.groups()
+        if message.endswith((f"'{second_word}'", f"`{second_word}`")):
+            return f"a name with spaces goes in brackets: write {factor}['{column}']."
+    hint = "" if kind == "expression" else " To send braces as they are, put them in {% raw %}...{% endraw %}."
+    return f"{message.rstrip('.')}.{hint}"
 
 
 def _explained(missing: Missing) -> str:

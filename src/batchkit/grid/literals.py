@@ -42,9 +42,10 @@ def _of_status(text: str) -> str | None:
 
 def _of_value(name: str, attribute: str, text: str, design: Design) -> str | None:
     labels = _labels(name, attribute, design)
-    if labels is None or number(text) is not None or truth(text) is not None:
+    if labels is None or text in labels or number(text) is not None:
         return None
-    if text.casefold() in (label.casefold() for label in labels):
+    differs_in_case = text.casefold() in (label.casefold() for label in labels)
+    if truth(text) is not None and not differs_in_case:
         return None
     read = f"{name}.{attribute}" if attribute else name
     if text in REASONS:

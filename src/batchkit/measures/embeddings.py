@@ -49,7 +49,7 @@ class Fit(NamedTuple):
 class _Example(NamedTuple):
     call: int
     label: int
-    trunk: int
+    trunk: int  # The number of its conversation, which all the arms of a branch have in common.
     group: str
     turn: int
 

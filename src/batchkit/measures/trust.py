@@ -6,6 +6,7 @@ That is noted in the user's own data folder and not in the store, since a store 
 from collections.abc import Mapping
 from pathlib import Path
 
+from batchkit import private_files
 from batchkit.errors import InputError
 from batchkit.settings import Settings, data_folder
 from batchkit.store.database import Store
@@ -33,8 +34,8 @@ def grant(store: Store, study_id: int, files: Mapping[str, str]) -> None:
     for source in files.values():
         note = _note(store, study_id, source)
         try:
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.touch()
+            private_files.make_folder(note.parent)
+            note.touch(private_files.FILE_MODE)
         except OSError as error:
             raise InputError(f"Cannot note your trust in {note.parent}: {error.strerror}.") from None
 

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,7 +43,7 @@ def environment(*packages: str) -> Environment:
     )
     made.globals |= {"wording": wording, "grouping": grouping, "writing": writing, "units": units}
     made.globals |= {"Number": Number, "Part": Part, "Section": Section}
-    made.filters |= {"count": "{:,}".format, "usd": units.usd, "label": wording.label, "moment": _moment}
+    made.filters |= {"count": "{:,}".format, "usd": units.usd, "label": wording.label, "moment": wording.moment}
     made.filters["yaml"] = lambda grid: as_yaml(grid).decode()
     made.filters["with_code"] = _with_code
     made.globals |= {"passages": passages, "activity_words": activity_words}
@@ -58,11 +57,6 @@ def _with_code(message: str) -> Markup:
     """A message of batchkit's, with what it quotes in backticks set as code."""
     escaped = str(escape(wording.visible(message)))  # Left as Markup, it would escape the tags that are put in.
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
-
-
-def _moment(when: str | float) -> str:
-    parsed = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
-    return f"{parsed:%Y-%m-%d %H:%M} UTC"
 
 
 class Image(NamedTuple):

@@ -181,15 +181,26 @@ def correction(report: Report) -> str:
 def result(found: Figures, unit: str | None, share: bool) -> str:
     """A row in one line."""
     figure = f"{number(found['estimate'], share, 'sides' in found)} (95% interval {interval(found, share)})"
-    units = f" in {counted(found['units'], unit or '')}" if found["units"] != found["n"] else ""
+    units = f" in {_units(found['units'], unit)}" if found["units"] != found["n"] else ""
     return f"{figure}, n = {found['n']:,}{units}; missing: {missing(found) or 'none'}"
+
+
+def _units(count: int, unit: str | None) -> str:
+    """A number of units. A factor's name may be any word, so it is not made plural."""
+    if unit == "conversation":
+        return counted(count, unit)
+    return f"{counted(count, 'level')} of `{unit}`" if unit else counted(count, "unit")
+
+
+def moment(when: str | float) -> str:
+    """A time, given in ISO form or in seconds since 1970."""
+    return utc_time(datetime.fromisoformat(when).timestamp() if isinstance(when, str) else when)
 
 
 def event(change: Change) -> str:
     """What a revision did to a hypothesis."""
     parts = f" ({', '.join(change['parts'])})" if change["parts"] else ""
-    at = utc_time(datetime.fromisoformat(change["at"]).timestamp())
-    when = f"{at}, {'after' if change['after_data'] else 'before'} data arrived"
+    when = f"{moment(change['at'])}, {'after' if change['after_data'] else 'before'} data arrived"
     return f"{change['change'].capitalize()}{parts} in revision {change['revision']}, {when}"
 
 

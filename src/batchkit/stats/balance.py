@@ -49,7 +49,8 @@ def balance(cells: Mapping[int, Coverage], factors: Sequence[str], *, pools_mode
         pooled[cell.group].add((cell.model if pools_models else None, cell.pooled))
     parts = _described(rare, common, factors)
     excluded = [writing.all_of(writing.equals(*pair) for pair in part) for part in parts]
-    where = [f"model not in {writing.literal(partial)}"] * bool(partial) + [f"not ({each})" for each in excluded]
+    where = [f"model not in {writing.literal(partial)}"] if partial else []
+    where += [f"not ({each})" for each in excluded]
     return Balance(
         cells.keys() - kept.keys(),
         [*partial, *(", ".join(f"{name} = {level}" for name, level in part) for part in parts)],
@@ -70,5 +71,6 @@ def _described(rare: list[Levels], common: set[Levels], factors: Sequence[str]) 
 
 
 def listed(names: Sequence[str]) -> str:
+    """What a table left out, for its note. A long list ends with a count of the rest."""
     more = f"; and {len(names) - _NAMED} more" if len(names) > _NAMED + 4 else ""
     return "; ".join(names[:_NAMED] if more else names) + more

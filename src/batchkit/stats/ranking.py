@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, stdtrit
+from scipy.special import expit
+
+from batchkit.stats.distributions import t_quantile
+from batchkit.stats.intervals import RISK
 
 _MOST_STEPS = 100
 
@@ -53,7 +56,7 @@ def strengths(games: Games, count: int, baseline: int | None = None) -> list[Str
         elif units < 2 or contestant == baseline:
             found.append(Strength(estimate, None, None))
         else:
-            reach = float(stdtrit(units - 1, 0.975) * np.sqrt(max(own[contestant], between[contestant])))
+            reach = float(t_quantile(units - 1, 1 - RISK / 2) * np.sqrt(max(own[contestant], between[contestant])))
             found.append(Strength(estimate, estimate - reach, estimate + reach))
     return found
 

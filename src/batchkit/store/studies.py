@@ -81,6 +81,8 @@ def named(tx: Tx, name: str) -> StudyRecord:
         return study
     names = [study.name for study in every(tx)]
     hint = f" Did you mean `{name}{SIMULATED}`?" if name + SIMULATED in names else suggest(name, names)
+    if name.lower().endswith((".yaml", ".yml")):
+        hint = f" Give the `name` that is in the grid, not the name of its file.{hint}"
     raise InputError(f"There is no study `{name}` in this store.{hint}")
 
 

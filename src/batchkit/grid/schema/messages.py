@@ -7,6 +7,7 @@ from pydantic_core import ErrorDetails
 
 from batchkit.grid.loading.source import PROMPTS, Where
 from batchkit.grid.loading.yaml_tree import QUOTE
+from batchkit.grid.schema.fields import Params
 from batchkit.grid.schema.grid import Grid
 from batchkit.jsonio import Json
 from batchkit.suggestions import closest
@@ -27,6 +28,8 @@ def message(where: Where, detail: ErrorDetails) -> str:
     if kind == "extra_forbidden":
         keys = list(dict.fromkeys(key for form in _forms_at(location[:-1]) for key in form.get("properties", ())))
         meant = closest(str(location[-1]), keys, _LIKE_A_TYPO)
+        if "params" in keys and location[-1] in Params.__annotations__:
+            return f"unknown key `{location[-1]}`. It goes under `params`, as in params: {{{location[-1]}: ...}}"
         advice = f"Did you mean `{meant}`?" if meant else f"Known: {', '.join(keys)}."
         return f"unknown key `{location[-1]}`. {advice}"
     if kind in ("string_too_short", "too_short"):
