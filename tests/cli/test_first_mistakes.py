@@ -28,6 +28,15 @@ def test_a_mistake_in_a_grid_comes_with_its_remedy(lab, change, advice):
     assert advice in str(raised.value)
 
 
+def test_a_file_that_cannot_be_read_is_not_also_said_to_lack_its_columns(lab):
+    (lab.folder / "stories.csv").write_bytes("id,place\n1,café\n".encode("cp1252"))
+    analyses = {"a": {"mean": "a", "by": ["story.place"]}}
+    with pytest.raises(GridError) as raised:
+        lab.design(ladder(factors={"story": "stories.csv"}, measures={"a": {"count": ["a"]}}, analyses=analyses))
+    (mistake,) = raised.value.mistakes
+    assert "CSV UTF-8" in mistake.message
+
+
 def test_commands_lead_from_a_pilot_to_a_file_that_a_spreadsheet_opens(lab, command):
     lab.write("id\n1\n2\n", "stories.csv")
     grid = ladder(["groq"], turns=1, replicates=2, factors={"story": "stories.csv"}, measures={"a": {"count": ["a"]}})
@@ -35,7 +44,7 @@ def test_commands_lead_from_a_pilot_to_a_file_that_a_spreadsheet_opens(lab, comm
     assert "submit again without --pilot" in command("submit", file, "--yes", "--pilot", 1).stderr
     assert "--pilot" not in command("submit", file, "--yes").stderr
     assert "not the name of its file" in command("report", "grid.yaml", status=2).stderr
-    assert "n = 4 in 2 levels of `story`" in command("report", "study").stdout
+    assert "n = 4 in 2 units (story)" in command("report", "study").stdout
     assert "data.csv" in command("export", "study", "-o", "data.XLSX", status=2).stderr
     assert not (lab.folder / "data.XLSX").exists()
     assert "Wrote the table turns to data.csv" in command("export", "study", "-o", "data.csv").stderr

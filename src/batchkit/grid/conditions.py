@@ -141,6 +141,8 @@ def wrong_attributes(name: str, attributes: set[str], design: Design) -> Iterato
     measure = design.grid.measures.get(name)
     if measure and measure.criteria and ITSELF in attributes:
         yield f"`{name}` has criteria, so name one, as in {name}.{measure.criteria[0]}"
+    if name in design.levels and not design.levels[name]:  # Its file could not be read, which is the mistake.
+        return
     if wanted := attributes - {ITSELF}:
         held = _attributes(name, design)
         yield from (f"`{name}` has no `{each}`.{suggest(each, held)}" for each in sorted(wanted - set(held)))

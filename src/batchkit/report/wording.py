@@ -180,7 +180,8 @@ def correction(report: Report) -> str:
 
 def result(found: Figures, unit: str | None, share: bool) -> str:
     """A row in one line."""
-    figure = f"{number(found['estimate'], share, 'sides' in found)} (95% interval {interval(found, share)})"
+    bounds = "no interval" if found["low"] is None else f"95% interval {interval(found, share)}"
+    figure = f"{number(found['estimate'], share, 'sides' in found)} ({bounds})"
     units = f" in {_units(found['units'], unit)}" if found["units"] != found["n"] else ""
     return f"{figure}, n = {found['n']:,}{units}; missing: {missing(found) or 'none'}"
 
@@ -189,7 +190,7 @@ def _units(count: int, unit: str | None) -> str:
     """A number of units. A factor's name may be any word, so it is not made plural."""
     if unit == "conversation":
         return counted(count, unit)
-    return f"{counted(count, 'level')} of `{unit}`" if unit else counted(count, "unit")
+    return counted(count, "unit") + (f" ({unit})" if unit else "")
 
 
 def moment(when: str | float) -> str:
