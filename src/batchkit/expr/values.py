@@ -114,7 +114,8 @@ def freeze(value: Any, attributes: set[str] | None) -> Json:
     whole = attributes is None or ITSELF in attributes
     fields = value.variables if isinstance(value, Level) else value
     if isinstance(fields, dict) and attributes is not None and not (fields is value and whole):
-        fields = {name: fields[name] for name in attributes if name in fields}
+        # A set's order differs between processes, and this order reaches keys through `typed_places`.
+        fields = {name: fields[name] for name in sorted(attributes) if name in fields}
     return {"level": str(value), "value": fields} if whole and isinstance(value, Level) else {"value": fields}
 
 
