@@ -84,7 +84,14 @@ class CallCounter:
         """Add rows of which nothing is stored. They wait as long as their stencil, which has been added."""
         stencil, rows = part
         varied = {each.node: each for each in stencil.nodes_in(rows)}
+        self._end_runs()  # The stencil's nodes come again, but stand for other conversations.
         self._count(Block(stencil.cells, stencil.nodes), None, len(rows), varied)
+        self._end_runs()
+
+    def _end_runs(self) -> None:
+        for group in self._groups.values():
+            if group.shared:
+                group.shared.end_run()
 
     def _count(
         self, block: Block, settled: Counter[bytes] | None, times: int, varied: Mapping[Node, NodeInRows]

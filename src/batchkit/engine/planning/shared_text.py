@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -26,9 +25,8 @@ _SHORT = 10  # A short probe's request is so many times as long as its question.
 class _Alike:
     """Nodes that ask the same, one after another: the samples of a question, or the repeats of a verdict."""
 
-    first: Node
+    first: NodeInRows
     calls: int  # Of each.
-    added_bytes: Sequence[int]  # For each row that they stand for.
     nodes: int = 1
 
 
@@ -67,12 +65,12 @@ class SharedText:
     most_answers: int
     _heads: Counter[tuple[int, int]] = field(default_factory=Counter)  # By a head's hash and tokens, its calls.
     _wholes: Counter[_Request] = field(default_factory=Counter)  # Their calls.
-    _latest: _Alike | None = None
+    _run: list[_Alike] = field(default_factory=list)  # The latest nodes, which are about one reply.
     _first: Node | None = None  # Of those in the earliest round.
 
     def add(self, rows: NodeInRows, calls: int) -> None:
         """Add a node that has so many calls in each row."""
-        node, added_bytes = rows.node, rows.added_bytes
+        node = rows.node
         if not calls:
             return
         if self.rules:
@@ -81,15 +79,34 @@ class SharedText:
                 self._first = node
         if KINDS[node.kind].writes_prose:
             return
-        if self._latest and self._is_like(self._latest, rows):
-            self._latest.nodes += 1
+        if self._run:
+            latest = self._run[-1].first.node
+            has_same_quotes = latest.quotes == node.quotes
+            if latest.parent is not node.parent or not (has_same_quotes or node.kind == Probe.kind):
+                self.end_run()
+            elif has_same_quotes and latest.prompt is node.prompt:
+                self._run[-1].nodes += 1
+                return
+        self._run.append(_Alike(rows, calls))
+
+    def end_run(self) -> None:
+        """Count the latest nodes. Those that are added next share no request with them."""
+        run, self._run = self._run, []
+        if not run or (len(run) == 1 and run[0].nodes == 1):
             return
-        self._count_latest()
-        self._latest = _Alike(node, calls, added_bytes)
+        for row in range(len(run[0].first.added_bytes)):
+            opening, nodes = run[0], run[0].nodes
+            for alike in run[1:]:
+                if self._is_like(opening.first, alike.first, row):
+                    nodes += alike.nodes
+                else:
+                    self._count_request(opening, nodes, row)
+                    opening, nodes = alike, alike.nodes
+            self._count_request(opening, nodes, row)
 
     def saved_tokens(self, hits: CacheHits, reply: float) -> float:
         """The saving, in tokens of input. `reply` is the size of each reply that a call sends."""
-        self._count_latest()
+        self.end_run()
         if self.rules:
             return self._marked(self.rules, hits, reply).saved
         return sum(
@@ -107,7 +124,7 @@ class SharedText:
             return None
         if not prefixes.ends_here(first.kind, first.parent is not None, first.later_turns):
             return None
-        self._count_latest()
+        self.end_run()
         marked = self._marked(self.rules, hits, reply)
         cost = marked.tokens + marked.calls * output_cost
         return first if marked.calls and prefixes.worth_a_wait(self.rules, marked.tokens, cost) else None
@@ -125,26 +142,22 @@ class SharedText:
             return _Marked() if prefixes.has_failed(rules, hits) else marked
         return marked if marked.calls >= prefixes.fewest_for_trial(rules) else _Marked()
 
-    def _is_like(self, latest: _Alike, rows: NodeInRows) -> bool:
-        """Whether a node asks the same as those before it. To a cache, so do short probes of one long conversation."""
-        first, node = latest.first, rows.node
-        if first.parent is not node.parent:
-            return False
-        if self.rules and node.kind == Probe.kind and _SHORT * node.prompt.size < node.fixed + rows.added_bytes[0]:
+    def _is_like(self, first: NodeInRows, later: NodeInRows, row: int) -> bool:
+        """Whether two nodes ask the same in a row. To a cache, so do short probes of one long conversation."""
+        node = later.node
+        if self.rules and node.kind == Probe.kind and _SHORT * node.prompt.size < node.fixed + later.added_bytes[row]:
             return True
-        same_text = first.prompt.key == node.prompt.key and first.quotes == node.quotes
-        return same_text and latest.added_bytes is rows.added_bytes
+        return first.prompt_in(row).key == later.prompt_in(row).key and first.node.quotes == node.quotes
 
-    def _count_latest(self) -> None:
-        latest, self._latest = self._latest, None
-        if latest is None or latest.nodes == 1:
+    def _count_request(self, opening: _Alike, nodes: int, row: int) -> None:
+        """Count the request that so many nodes make in a row."""
+        if nodes == 1:
             return
-        node = latest.first
-        _, head_tokens = self._cached_head(node.kind, node.prompt, node.preamble)
-        for added in latest.added_bytes:
-            fixed_tokens = (node.fixed + added) // BYTES_PER_TOKEN
-            key = _Request(latest.nodes, head_tokens, fixed_tokens, node.replies, node.carried)
-            self._wholes[key] += latest.nodes * latest.calls
+        first, node = opening.first, opening.first.node
+        # A probe has no head, so no row's preamble matters here.
+        _, head_tokens = self._cached_head(node.kind, first.prompt_in(row), node.preamble)
+        fixed_tokens = (node.fixed + first.added_bytes[row]) // BYTES_PER_TOKEN
+        self._wholes[_Request(nodes, head_tokens, fixed_tokens, node.replies, node.carried)] += nodes * opening.calls
 
     def _add_heads(self, rows: NodeInRows, calls: int) -> None:
         node = rows.node

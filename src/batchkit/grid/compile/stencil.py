@@ -33,6 +33,9 @@ class NodeInRows(NamedTuple):
     prompts: Sequence[Prompt[Any]] = ()
     preambles: Sequence[Prompt[Any]] = ()
 
+    def prompt_in(self, row: int) -> Prompt[Any]:
+        return self.prompts[row] if self.prompts else self.node.prompt
+
 
 class Stencil:
     """Made from the blocks of one row, once `script.binder.blanks` has noted them. `work` is what they took."""
