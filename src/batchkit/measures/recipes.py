@@ -26,7 +26,7 @@ from batchkit.measures import answers, fallbacks, rules, summaries
 from batchkit.measures.columns import storable
 from batchkit.measures.verdicts import read_verdicts
 from batchkit.store.exchanges import Exchange
-from batchkit.store.frames import ReplyText
+from batchkit.store.reply_text import ReplyText
 from batchkit.usercode.files import NO_CODE, Code
 
 

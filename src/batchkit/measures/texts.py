@@ -6,7 +6,7 @@ import polars as pl
 
 from batchkit.measures.revision import Revision
 from batchkit.store import frames
-from batchkit.store.frames import ReplyText
+from batchkit.store.reply_text import ReplyText
 
 _MOST_KEPT = 50_000_000  # Characters.
 

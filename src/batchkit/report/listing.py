@@ -20,7 +20,8 @@ from batchkit.report.selection import Filter
 from batchkit.report.shapes import Value
 from batchkit.report.wording import FINISHES
 from batchkit.store import frames
-from batchkit.store.frames import REPLICATES, ReplyText
+from batchkit.store.frames import REPLICATES
+from batchkit.store.reply_text import ReplyText
 
 _EXCERPT = 220  # Characters.
 _VALUES = 4  # On a line.

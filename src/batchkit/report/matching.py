@@ -25,7 +25,7 @@ from batchkit.report.selection import Filter, Speaker
 from batchkit.report.wording import FINISHES
 from batchkit.store import frames
 from batchkit.store.database import Store
-from batchkit.store.frames import ReplyText
+from batchkit.store.reply_text import ReplyText
 from batchkit.suggestions import suggest
 
 UNREAD, FAILED_CALL = "unread", "any call failed"

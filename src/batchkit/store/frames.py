@@ -1,15 +1,15 @@
 """A revision's cells, places and replies, read as columns."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 from sqlalchemy import ColumnElement, LargeBinary, Select, Text, and_, cast, func, select, type_coerce
 
-from batchkit.domain.messages import ToolCall
 from batchkit.store import ids, loops
 from batchkit.store.columns import AnyText, unescaped
-from batchkit.store.exchanges import Exchange, Exchanges
+from batchkit.store.exchanges import Exchanges
+from batchkit.store.reply_text import ReplyText
 from batchkit.store.tables import calls, cells, nodes, places, replies
 from batchkit.store.transaction import Tx
 
@@ -45,28 +45,6 @@ PLACES = pl.Schema(
 )
 OUTCOMES = pl.Schema({"call": pl.Int64, "state": pl.String, "finish": pl.String, "history_dropped": pl.Boolean})
 _STEPS = pl.Schema([*OUTCOMES.items(), ("step", pl.Int32())])
-
-
-class ReplyText(NamedTuple):
-    """What a rule reads of an answered call."""
-
-    reply: str
-    finish: str
-    user: str = ""
-    user_finish: str = "stop"
-    reasoning: str = ""
-    reasoning_finish: str = "stop"  # It is whole if the model got as far as its reply.
-    tool_calls: tuple[ToolCall, ...] = ()  # Those that the model made.
-    logprobs: None = None  # They are not read.
-
-    @classmethod
-    def of(cls, said: Exchange) -> "ReplyText":
-        last = said.steps[-1]
-        ended_thinking = last.finish in ("length", "blocked") and not (last.text.strip() or last.tool_calls)
-        reasoning_finish = last.finish if ended_thinking else "stop"
-        return cls(
-            said.reply, said.finish, said.user, said.user_finish, said.reasoning, reasoning_finish, said.tool_calls
-        )
 
 
 def cell_ids(tx: Tx, study_id: int, revision: int) -> range:

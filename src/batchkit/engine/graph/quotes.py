@@ -12,7 +12,7 @@ from batchkit.measures.readers.words import mask_words
 from batchkit.store import ids
 from batchkit.store.calls import StoredNode
 from batchkit.store.exchanges import Exchanges
-from batchkit.store.frames import ReplyText
+from batchkit.store.reply_text import ReplyText
 from batchkit.usercode.files import NO_CODE, Code
 from batchkit.usercode.limits import RuleError
 

@@ -14,7 +14,7 @@ from batchkit.grid.schema.measures import RULES
 from batchkit.jsonio import Json
 from batchkit.measures.readers.reading import NO_REASONING, Reading
 from batchkit.measures.rules.rule import Rule, RuleInput
-from batchkit.store.frames import ReplyText
+from batchkit.store.reply_text import ReplyText
 from batchkit.usercode.files import NO_CODE, Code, Untrusted
 from batchkit.usercode.limits import RuleError
 
