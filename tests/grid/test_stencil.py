@@ -1,6 +1,8 @@
 """Rows that share a stencil are planned and stored exactly as if each had been expanded."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from sqlalchemy import text
@@ -8,6 +10,7 @@ from sqlalchemy import text
 from batchkit.errors import GridError
 from batchkit.grid.compile.expand import blocks_and_rows
 from batchkit.grid.compile.stencil import StencilledRows
+from tests.grid.odd_grids import odd_grid
 
 GPT, CLAUDE = "openai/gpt-5.4-mini", "anthropic/claude-sonnet-4-6"
 ASK = {"id": "ask", "user": "Retell this: {{ item.text }}"}
@@ -132,6 +135,59 @@ def test_a_stencil_changes_neither_the_plan_nor_the_store(lab, body):
     assert stencilled_rows(lab, grid | IN_FULL) == 0
     assert lab.plan(grid) == lab.plan(grid | IN_FULL)
     assert stored(lab, grid) == stored(lab, grid | IN_FULL)
+
+
+def outcome(lab, grid):
+    """The plan, with its amounts rounded, and the stored records; or else the mistakes."""
+    try:
+        plan = json.dumps(lab.plan(grid).as_dict())
+    except GridError as error:
+        return str(error)
+    return json.loads(plan, parse_float=lambda number: round(float(number), 9)), stored(lab, grid)
+
+
+@pytest.mark.parametrize("seed", [4, 5, 7, 8, 9, 11, 12])
+def test_untidy_rows_give_the_same_plan_records_and_mistakes(lab, seed):
+    grid = odd_grid(seed, lab.folder)
+    assert outcome(lab, grid) == outcome(lab, grid | IN_FULL)
+
+
+@pytest.mark.parametrize("first", ["Short.", RUBRIC], ids=["short", "long"])
+def test_the_saving_on_samples_is_expected_of_each_row_by_its_own_length(lab, first):
+    texts = [first, "Short.", *(RUBRIC * (n % 3) + "Go." for n in range(10))]
+    lab.write("".join(json.dumps({"text": each}) + "\n" for each in texts), "items.jsonl")
+    probes = {name: {"user": f"Your {name}?", "options": ["yes", "no"]} for name in ("mood", "trust")}
+    grid = {"name": "study", "models": [CLAUDE], "replicates": 5, "factors": {"item": "items.jsonl"}}
+    grid |= {"turns": [ASK], "probes": probes}
+    assert stencilled_rows(lab, grid) == 11
+    assert lab.plan(grid).expected_usd == pytest.approx(lab.plan(grid | IN_FULL).expected_usd)
+
+
+def test_keys_are_the_same_in_every_process(lab):
+    """Each process orders the elements of a set in its own way."""
+    program = """if True:
+        import json, sys
+        from batchkit import build
+        from batchkit.grid.compile.expand import blocks
+        for grid in json.loads(sys.argv[1]):
+            print(*(node.key.hex() for block in blocks(build(grid)) for node in block.nodes))
+    """
+    typed = "{{ reply }} {{ item.meta | tojson }} {{ item.n | tojson }} {{ item.note }} {{ item.text }}"
+    grids = [odd_grid(seed, lab.folder) for seed in (0, 5, 9, 8)]  # All read the rows of the last.
+    grids[0]["measures"]["typed"] = judged(typed)
+    command = [sys.executable, "-c", program, json.dumps(grids).replace(json.dumps(RUBRIC)[1:-1], "Judge.")]
+    printed = {
+        subprocess.check_output(command, cwd=lab.folder, env=lab.process_environment(PYTHONHASHSEED=seed))
+        for seed in "123"
+    }
+    assert [len(each.splitlines()) for each in printed] == [len(grids)]
+
+
+def test_a_plan_does_not_load_polars(lab):
+    path = lab.write(with_items(lab, STENCILLED["branches, probes, judges and a rule that reads the row"]))
+    imports = lab.cli("plan", path, PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "sqlalchemy" in imports
+    assert "polars" not in imports
 
 
 def test_stencilled_rows_run_and_are_not_bought_again(each_lab):
