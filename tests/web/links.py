@@ -7,6 +7,10 @@ from unittest.mock import patch
 from starlette.testclient import TestClient
 
 from batchkit import Settings, Workspace
+from batchkit.api import Selection
+from batchkit.measures.scorer import scoring
+from batchkit.report.kept import KeptReadings
+from batchkit.report.searching import Search
 from batchkit.web.app import create
 from batchkit.web.background import Background
 from tests.web.samples import settled
@@ -29,7 +33,11 @@ def claimed(address, title, text):
 
 
 def follow_every_link(study, results=None):
-    """Returns how many addresses there were. Unless the page is given, it is made without its figures, to save time."""
+    """Returns how many addresses there were. Unless the page is given, it is made without its figures.
+
+    Every address is searched as its list would be. To save time, the list's page is drawn once for each kind of number
+    in each table.
+    """
     with Workspace(Settings(str(study.store.url))) as workspace:
         client = TestClient(create(workspace, None, Background(lambda work: work())), base_url="http://127.0.0.1")
         with patch("batchkit.report.document.sheets_of", return_value=[]):
@@ -39,7 +47,18 @@ def follow_every_link(study, results=None):
             address, title, text = map(html.unescape, link)
             claims.setdefault(address, set()).add(claimed(address, title, text))
         assert claims
-        for address, counts in claims.items():
+        examples = {}
+        with scoring(study.store, study.id) as scorer:
+            readings = KeptReadings(scorer)
+            for address, counts in claims.items():
+                selection = Selection.from_address(address)
+                number = selection.number
+                examples.setdefault((number.section, number.name, number.part, number.revision), address)
+                if not number.revision:  # An earlier one has only hypotheses, each of which is its own example.
+                    search = Search(readings, selection)
+                    search.advance()
+                    assert counts - {None} == {search.tally().count}, address
+        for address in examples.values():
             listed = count_of(client.get(f"{address}&shown=0").raise_for_status().text)
-            assert counts - {None} == {listed}, address
+            assert claims[address] - {None} == {listed}, address
     return len(claims)

@@ -129,3 +129,15 @@ def test_a_hypothesis_card_spells_out_reasons_times_and_bounds(lab, visit):
     card = words(client, "/studies/study/results").partition("Predicted: at least 70%.")[2].partition("Analyses")[0]
     assert card.count("missing: 1 no answer") == 2
     assert re.search(r"in revision 2, \d{4}-\d\d-\d\d \d\d:\d\d UTC, after", card)
+
+
+def test_an_actors_reasoning_stands_before_its_message_and_is_not_sent_on(lab, visit):
+    def reply(prompt):
+        return Reply("Go on.", reasoning="I shall press.") if prompt.system == "Act." else f"Heard {prompt.messages}"
+
+    lab.sim.config.reply = reply
+    actor = {"model": "groq/openai/gpt-oss-120b", "system": "Act.", "params": {"reasoning": "low", "max_tokens": 2000}}
+    study = lab.run(ladder(replicates=1, actors={"asker": actor}) | {"turns": [{"user": {"by": "asker"}}]})
+    page = words(visit(), f"/studies/study/transcripts/{next(study.transcripts())['conversation']}")
+    assert "actor's reasoning 14 characters I shall press. user played by asker Go on." in page
+    assert "press" not in page.partition("Heard")[2]

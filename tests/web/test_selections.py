@@ -9,8 +9,9 @@ from batchkit.api import Filter, InputError, Selection, searches
 from batchkit.grid import literals
 from batchkit.measures import scorer
 from batchkit.measures.readers.reading import STATUSES
+from batchkit.simulator import Reply
 from batchkit.web import selections
-from tests.lab import ladder
+from tests.lab import MODELS, ladder
 from tests.web.links import count_of, follow_every_link
 from tests.web.samples import failing, settled
 
@@ -154,3 +155,58 @@ def test_results_notice_new_replies_and_can_be_downloaded_after_a_restart(lab, v
     lab.drive()
     assert "The study has changed" in client.get(asks).text
     assert "4 turns" in visit().get("/studies/study/files/report.html").raise_for_status().text
+
+
+def test_a_rows_where_and_selection_lead_to_the_conversations_with_a_value(lab):
+    lab.sim.config.reply = lambda prompt: RATINGS[prompt.messages[0][1][5:]][1]
+    grid = ladder(replicates=2, factors={"item": list(RATINGS)}, measures={"rating": {"number": {"min": 1, "max": 7}}})
+    study = lab.run(grid | {"turns": [{"user": "Item {{ item }}"}], "analyses": {"all": {"mean": "rating"}}})
+    (row,) = study.report()["analyses"][0]["rows"]
+    assert (row["n"], study.count(row["where"]), study.count(row["where_missing"])) == (4, 4, 2)
+    assert list(study.selected(Selection.from_address(row["selection"]))) == list(study.transcripts(where=row["where"]))
+
+
+def test_a_changed_hypothesis_leads_to_the_revision_of_its_original(lab, visit):
+    lab.sim.config.reply = lambda prompt: RATINGS[prompt.messages[0][1][5:]][0]
+    grid = ladder(replicates=2, measures={"rating": {"number": {"min": 1, "max": 7}}})
+    grid["turns"] = [{"user": "Item {{ item }}"}]
+    for item, bound in (("a", 4), ("b", 3)):
+        study = lab.run(
+            grid | {"factors": {"item": [item]}, "hypotheses": {"high": {"mean": "rating", "above": bound}}}
+        )
+    client = visit()
+    original = link(settled(client, "/studies/study/results").text, "2.00 ")
+    page = client.get(original).text
+    assert re.findall(r"counted as <b>(\d)", page) == ["2", "2"]
+    assert walked(client, lines(page)[0]) == lines(page)
+    assert "Item a" in client.get(lines(page)[1]).text
+    assert [each["factors"] for each in study.selected(Selection.from_address(original))] == [{"item": "a"}] * 2
+
+
+def test_one_error_of_one_model_is_one_cause_whether_it_came_live_or_in_a_batch(lab, visit):
+    lab.sim.config.reply = lambda prompt: Reply("No.", status=400) if "Judge bad" in str(prompt.messages) else None
+    judge = {"prompt": "Judge {{ case }}: {{ reply }}", "answer": "boolean"}
+    measures = {
+        "batched": {"judge": judge | {"models": [MODELS["openai"]]}},
+        "live": {"judge": judge | {"models": [{"id": MODELS["openai"], "batch": False}], "system": "Be quick."}},
+    }
+    for cases in (["fine"], ["fine", "bad"]):
+        study = lab.run(ladder(turns=1, replicates=2, factors={"case": cases}, measures=measures))
+    (failure,) = study.status()["failures"]
+    assert failure["calls"] == count_of(visit().get(f"{LIST}?failure={failure['call']}").text) == 4
+
+
+def test_filters_lists_and_notes_use_the_grids_labels(lab, visit):
+    lab.sim.config.reply = lambda prompt: RATINGS[prompt.messages[0][1][5:]][1]
+    grid = ladder(replicates=2, factors={"item": ["a", "b"]}, measures={"rating": {"label": "Liking", "number": {}}})
+    grid["labels"] = {"item": {"label": "Fruit", "values": {"a": "apple", "b": "banana"}}}
+    study = lab.run(
+        grid | {"turns": [{"user": "Item {{ item }}"}], "analyses": {"all": {"mean": "rating", "by": "item"}}}
+    )
+    assert "2 of 2 for Fruit: banana, against 0 of 2 for Fruit: apple" in study.report()["analyses"][0]["notes"][0]
+    client = visit()
+    page = client.get(f"{LIST}?by.item=a&sort=-rating").text
+    assert re.search(r'Fruit\s*<select name="by.item">.*value="a"[^>]* selected>apple<', page)
+    assert "Fruit <b>apple</b>" in page
+    assert "Liking <b>7</b>" in page
+    assert "Fruit: apple · highest Liking first" in client.get(lines(page)[0]).text

@@ -24,6 +24,7 @@ from batchkit.measures.scorer import Scorer, scoring
 from batchkit.report import aliases, listing, matching, neighbours, transcripts
 from batchkit.report import ratings as rated
 from batchkit.report.aliases import AliasProgress
+from batchkit.report.labels import Labels
 from batchkit.report.listing import Line
 from batchkit.report.listing import Member as Member
 from batchkit.report.neighbours import Neighbour, PairVerdict
@@ -60,6 +61,7 @@ class Choices:
     statuses: Sequence[str]
     names: list[str]
     measures: list[str]
+    labels: Labels
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class ConversationPage:
     ways: list[str]
     unfitted: list[str]
     data: dict[str, Json]  # For each factor that comes from a file, the columns of its row.
+    labels: Labels
 
 
 @dataclass(frozen=True)
@@ -107,13 +110,14 @@ class SideBySide:
     neighbours: list[Neighbour]
     shown: list[Neighbour]
     transcripts: list[ShownTranscript]
+    labels: Labels
 
 
 class Browser:
-    """Reads a study's latest revision, and keeps its grid loaded between reads. Threads may share it."""
+    """Reads a revision, by default the latest, and keeps its grid loaded between reads. Threads may share it."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
+    def __init__(self, study: Study, revision: int | None = None) -> None:
+        self.study, self._revision = study, revision
         self.fits: Fits | None = None  # Set this to spare the fitting of scores that are not stored.
         self.searches = Searches()
         self._designs: dict[int, Design] = {}
@@ -121,7 +125,7 @@ class Browser:
 
     @contextmanager
     def _scoring(self) -> Iterator[Scorer]:
-        with scoring(self.study.store, self.study.id) as scorer:
+        with scoring(self.study.store, self.study.id, self._revision) as scorer:
             revision, fits = scorer.revision, self.fits
             with self._loading:  # With a large data file, loading takes longer than a page may.
                 revision.design = self._designs.get(revision.number) or revision.design
@@ -152,7 +156,7 @@ class Browser:
             revision = scorer.revision
             levels = {name: revision.design.level_names(name) for name in ("model", *revision.design.factor_names)}
             names = [*revision.factors, *revision.measures, *conditions.OF_TURN, *conditions.OF_CONVERSATION]
-            return Choices(levels, matching.STATUSES, names, list(revision.reported))
+            return Choices(levels, matching.STATUSES, names, list(revision.reported), Labels(revision.grid))
 
     def search(self, selection: Selection, skip: int, end: int, seconds: float, *, afresh: bool = True) -> Listing:
         """A selection's count, and its members after the first `skip` up to `end`, as far as they are found.
@@ -201,6 +205,7 @@ class Browser:
                 ways,
                 sorted(scorer.unfitted()),
                 {factor: native(rows[cell.factors[factor]]) for factor, rows in scorer.revision.design.tables.items()},
+                Labels(scorer.revision.grid),
             )
 
     def side_by_side(self, name: str, across: str | None, cells: Sequence[str]) -> SideBySide:
@@ -219,7 +224,7 @@ class Browser:
                 others = [each for each in near if each.cell != cell][: _COLUMNS - 1]
                 shown = [each for each in near if each.cell == cell or each in others]
             columns = _transcripts(scorer, [each.cell for each in shown], replicate)
-            return SideBySide(cell, replicate, ways, across, near, shown, columns)
+            return SideBySide(cell, replicate, ways, across, near, shown, columns, Labels(scorer.revision.grid))
 
     def by_alias(self, status: Status) -> dict[str, AliasProgress]:
         """The turns of each alias, if some model has several, and the study is small enough to count them quickly."""

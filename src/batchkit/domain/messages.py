@@ -106,11 +106,17 @@ def _chat_call(call: ToolCall, index: int) -> Json:
     return {"id": _id_of(call, index), "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
+def reasoning_label(chat_message: Json) -> str:
+    """What to call the reasoning that a message has. A user's message has some only if an actor wrote it."""
+    label = "reasoning summary" if chat_message["reasoning_is_summary"] else "reasoning"
+    return f"actor's {label}" if chat_message["role"] == "user" else label
+
+
 def labelled_lines(chat_message: Json) -> Iterator[tuple[str, str]]:
     """One message of `as_chat` as (label, text). A label is a speaker, or says what else the text is."""
     role, content = chat_message["role"], chat_message["content"]
     if "reasoning" in chat_message:
-        yield "reasoning summary" if chat_message["reasoning_is_summary"] else "reasoning", chat_message["reasoning"]
+        yield reasoning_label(chat_message), chat_message["reasoning"]
     if content or "tool_calls" not in chat_message:
         yield "tool result" if role == "tool" else role, content
     for call in chat_message.get("tool_calls", ()):

@@ -12,6 +12,7 @@ from batchkit.measures.readings import ConversationReadings
 from batchkit.measures.scorer import Scorer
 from batchkit.report import captions, hidden, missingness, verdicts
 from batchkit.report.compared import ComparisonTable
+from batchkit.report.labels import Labels
 from batchkit.report.measured import MeasureTable
 from batchkit.report.quality import QualityTable, designed_factors
 from batchkit.report.shapes import CaptionedTable
@@ -76,7 +77,9 @@ class Analyses:
 
     def result(self, filled: AnyTable) -> CaptionedTable:
         """A table's rows, with its caption, and notes on the measures that it reads."""
-        table = filled.table()
+        bare = filled.table()
+        about = (filled.spec, bare, self.revision.design)
+        table: CaptionedTable = {**bare, "caption": captions.caption(*about), "names": captions.namings(*about)}
         missingness.flag(table)
         needed = self.revision.needs(filled.names)
         table["notes"] += self.sampling_notes(needed)
@@ -86,8 +89,7 @@ class Analyses:
                 f"This needs a person's ratings of {', '.join(rated)}. Give them on the Rate page of `batchkit ui`, "
                 "or with `batchkit sample` and `batchkit ratings`."
             )
-        about = (filled.spec, table, self.revision.design)
-        return {**table, "caption": captions.caption(*about), "names": captions.namings(*about)}
+        return table
 
     def test(self, spec: Hypothesis, filled: AnyTable) -> verdicts.Tested:
         """A hypothesis's verdict."""
@@ -124,8 +126,9 @@ class Analyses:
 
     def sampling_notes(self, names: Collection[str]) -> list[str]:
         """A note for each of these probes whose probabilities are estimated from samples."""
+        labels = Labels(self.revision.grid)
         return [
-            f"The probabilities of {name} are estimated from samples for: {listed(list(models))}."
+            f"The probabilities of {labels.heading(name)} are estimated from samples for: {listed(list(models))}."
             for name, models in self._sampled.items()
             if models and name in names
         ]

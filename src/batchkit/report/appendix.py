@@ -12,6 +12,7 @@ from markupsafe import Markup
 from batchkit.measures.scorer import Scorer, scoring
 from batchkit.report import transcripts
 from batchkit.report.kept import KeptReadings
+from batchkit.report.labels import Labels
 from batchkit.report.searching import Search, Tally
 from batchkit.report.selection import Number, Selection
 from batchkit.store.database import Store
@@ -23,11 +24,11 @@ _LINK = 40  # Bytes, around a number that leads to its list.
 
 
 class Behind(NamedTuple):
-    """A number, how many observations it has, and a line for each of those that are included."""
+    """A number, how many observations it has, and a line for each of those that are included, by its position."""
 
-    number: Number
+    described: str
     tally: Tally
-    lines: list[Markup]
+    lines: dict[int, Markup]
 
 
 class Rendered(NamedTuple):
@@ -75,30 +76,30 @@ def gather(
                 known = made.conversations
                 known[conversation] = own
                 lines = [
-                    (index, parts.line(known[first], known[first].turns.get(at), known.get(other), note))
-                    for index, first, at, other, note in by_conversation[conversation]
+                    (index, position, parts.line(known[first], known[first].turns.get(at), known.get(other), note))
+                    for index, first, at, other, note, position in by_conversation[conversation]
                     if first in known and (other is None or other in known)
                 ]
-                new = {f"n{index}": behind[index] for index, _ in lines if f"n{index}" not in made.lists}
-                added = [own.html, *(line for _, line in lines), *(parts.listed(*each) for each in new.items())]
+                new = {f"n{index}": behind[index] for index, _, _ in lines if f"n{index}" not in made.lists}
+                added = [own.html, *(line for _, _, line in lines), *(parts.listed(*each) for each in new.items())]
                 room -= sum(len(html.encode()) for html in added) + 3 * _LINK * len(new)
                 if room < 0:
                     del known[conversation]
                     return made
                 made.lists |= new
-                for index, line in lines:
-                    behind[index].lines.append(line)
+                for index, position, line in lines:
+                    behind[index].lines[position] = line
     return made
 
 
 def _members(scorer: Scorer, numbers: Sequence[Number]) -> tuple[list[Behind], pl.DataFrame]:
     """Each number's count, and the members of all, with the `index` of the number that each is behind."""
-    readings, behind, found = KeptReadings(scorer), [], []
+    readings, labels, behind, found = KeptReadings(scorer), Labels(scorer.revision.grid), [], []
     for index, number in enumerate(numbers):
         search = Search(readings, Selection(number=number))
         search.advance()
-        behind.append(Behind(number, search.tally(), []))
-        found.append(search.members.with_columns(index=pl.lit(index, pl.UInt32)))
+        behind.append(Behind(number.described(labels), search.tally(), {}))
+        found.append(search.members.with_row_index("position").with_columns(index=pl.lit(index, pl.UInt32)))
     return behind, pl.concat(found, rechunk=True)
 
 
@@ -114,7 +115,7 @@ def _by_conversation(members: pl.DataFrame, some: pl.Series) -> dict[int, list[t
     """The members that each of these conversations has a part in."""
     found, wanted = defaultdict(list), some.implode()
     own = members.filter(pl.col("conversation").is_in(wanted) | pl.col("other").is_in(wanted))
-    for row in own.select("index", "conversation", "at", "other", "note").iter_rows():
+    for row in own.select("index", "conversation", "at", "other", "note", "position").iter_rows():
         found[row[1]].append(row)
         found[row[3]].append(row)
     return found
@@ -122,7 +123,7 @@ def _by_conversation(members: pl.DataFrame, some: pl.Series) -> dict[int, list[t
 
 def _rendered(scorer: Scorer, some: pl.Series, parts: Any) -> Iterator[tuple[int, Rendered]]:
     """These conversations, in the order given."""
-    readings = scorer.read(some.sort())
+    readings, labels = scorer.read(some.sort()), Labels(scorer.revision.grid)
     found = dict(zip(some.sort(), transcripts.transcripts(readings, list(scorer.revision.measures)), strict=True))
     turns: dict[int, dict[int, int]] = defaultdict(dict)
     for conversation, at, number in readings.conversations.turns["conversation", "at", "number"].iter_rows():
@@ -130,5 +131,6 @@ def _rendered(scorer: Scorer, some: pl.Series, parts: Any) -> Iterator[tuple[int
             turns[conversation][at] = number
     for each in some:
         own = found[each]
-        described = " · ".join([own["model"], *own["factors"].values(), f"replicate {own['replicate']}"])
-        yield each, Rendered(own["conversation"], described, parts.conversation(own), turns[each])
+        levels = [labels.value(name, level) for name, level in {"model": own["model"], **own["factors"]}.items()]
+        described = " · ".join([*levels, f"replicate {own['replicate']}"])
+        yield each, Rendered(own["conversation"], described, parts.conversation(own, labels), turns[each])

@@ -67,7 +67,7 @@ def caption(spec: Quantity, table: Table, design: Design) -> Caption:
     for factor, levels in (spec.difference or {}).items():
         sides = " minus ".join(labels.value(factor, level) for level in levels)
         unit = f"{sides}, percentage points" if table["share"] else f"{sides}, difference of means"
-        description += f". {'Paired difference' if spec.paired else 'Difference'} by {labels.title(factor)}: {sides}"
+        description += f". {'Paired difference' if spec.paired else 'Difference'} by “{labels.title(factor)}”: {sides}"
     filters = [conditions.spelled(spec.where, design) if spec.where else None, spec.given]
     if kept := [labels.condition(source) for source in filters if source]:
         description += f". Only where {', and '.join(kept)}"

@@ -97,11 +97,12 @@ class Document:
         return self.render("report.html", self.appendix.address if self.appendix else None)
 
     def numbers(self) -> list[Number]:
-        """Every number on the page that has observations behind it."""
+        """Every number on the page that has observations of the report's own revision behind it."""
         found: list[Number] = []
 
         def note(number: Number) -> str:
-            found.append(number)
+            if number.revision is None:
+                found.append(number)
             return ""
 
         self.render("results.html", note)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from batchkit.report import export, wording
 from batchkit.report.layout import lay_out
+from batchkit.report.selection import PAIRWISE
 from batchkit.report.shapes import AnalysisReport, Report
 from batchkit.report.tables import ExportedTable
 
@@ -66,7 +67,7 @@ def analyses_of(report: Report) -> Iterator[AnalysisReport]:
         yield analysis
         if pairwise := analysis.get("pairwise"):
             title = f"{wording.title(analysis)}, pair by pair"
-            yield {**analysis, **pairwise, "name": f"{analysis['name']}+pairwise", "title": title}
+            yield {**analysis, **pairwise, "name": analysis["name"] + PAIRWISE, "title": title}
 
 
 def sheets_of(report: Report, analysis: AnalysisReport, narrow: bool = False) -> list["Sheet"]:

@@ -10,7 +10,9 @@ from batchkit.expr.expressions import expression
 from batchkit.expr.sandbox import SANDBOX
 from batchkit.expr.values import number
 from batchkit.grid.schema.grid import Grid
+from batchkit.measures.revision import RevisionCell
 from batchkit.report import wording
+from batchkit.report.selection import PAIRWISE
 
 _LONGEST = 400  # Characters. A longer expression is summed up by the names that it reads.
 _RELATIONS = {
@@ -45,6 +47,23 @@ class Labels:
         """The label that the grid gives a name such as `rating` or `item.topic`, if any."""
         measure, entry = self._grid.measures.get(name), self._grid.labels.get(name)
         return (measure.label if measure else "") or (entry.label if entry else "")
+
+    def heading(self, name: str) -> str:
+        """A name's label, or else the name that filters know it by."""
+        return self.given(name) or name
+
+    def heading_of_table(self, name: str, *, is_hypothesis: bool) -> str:
+        """The title or label of an analysis or a hypothesis, or else its name with spaces."""
+        spec = (self._grid.hypotheses if is_hypothesis else self._grid.analyses).get(name.removesuffix(PAIRWISE))
+        return (spec and (spec.title or spec.label)) or self.given(name) or name.replace("_", " ")
+
+    def level(self, name: str, value: object) -> str:
+        """A factor and one of its levels."""
+        return wording.with_level(self.given(name), name, self.value(name, value))
+
+    def levels(self, names: Sequence[str], cell: RevisionCell) -> str:
+        """A cell's levels of some factors, leaving out any branch that it does not reach."""
+        return " / ".join(self.value(name, level) for name in names if (level := cell.level(name)) is not None)
 
     def title(self, name: str) -> str:
         """A name's label, or else the name spelled as words."""

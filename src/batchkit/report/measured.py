@@ -169,7 +169,7 @@ class MeasureTable:
     def _row(self, kind: str, by: list[str], group: Group, pooled: list[str], bins: estimates.Bins | None) -> TableRow:
         observations, sample = self.observations, group.samples[0]
         own = [*observations.conditions(group.key), *pooled]
-        where = writing.all_of(own)
+        with_missing, where = writing.all_of(own), writing.all_of([*own, *self._has_value()])
         shown = group.samples
         if self.spec.paired:
             shown = [sample.paired_with(shown[1]), shown[1].paired_with(sample)]
@@ -181,7 +181,7 @@ class MeasureTable:
         if observations.contrast:
             row["sides"] = [self._side(kind, *each, own) for each in zip(shown, observations.sides, strict=True)]
         if bins:
-            row["bins"] = bins.of(sample, where)
+            row["bins"] = bins.of(sample, with_missing)
         if kind == "confusion":
             matrix = confusion((a for a, _ in sample.values), (b for _, b in sample.values))
             row["labels"], row["counts"] = list(map(plain, matrix.labels)), matrix.counts
@@ -189,10 +189,18 @@ class MeasureTable:
             row["unanimous"] = intervals.rate([len(set(each)) == 1 for each in sample.values], sample.units).estimate
         if kind == "agreement" and self.spec.set_side_by_side:
             row["differing"] = sum(one != other for one, other in sample.values)
-            row["where_differing"] = writing.all_of([where, self._differ()])
+            row["where_differing"] = writing.all_of([with_missing, self._differ()])
         if absent := self._where_missing(row["missing"]):
-            row["where_missing"] = writing.all_of([where, *absent])
+            row["where_missing"] = writing.all_of([with_missing, *absent])
         return row
+
+    def _has_value(self) -> list[str]:
+        """The conditions that an observation counts in n."""
+        if self._within_panel:  # Judges that tie give the measure no value, and count all the same.
+            return []
+        return [
+            f"({each.source}) is defined" for each in self.expressions if not each.names <= set(self.revision.factors)
+        ]
 
     def _differ(self) -> str:
         """The condition that the two expressions have different values."""
@@ -202,7 +210,7 @@ class MeasureTable:
 
     def _side(self, kind: str, sample: GroupSample, level: str, of_row: list[str]) -> DifferenceSide:
         figures = estimates.averaged(estimates.average(kind, [sample], self._scale, paired=self.spec.paired), [sample])
-        where = writing.all_of([*of_row, writing.equals(self.observations.contrast, level)])
+        where = writing.all_of([*of_row, writing.equals(self.observations.contrast, level), *self._has_value()])
         side = cast(DifferenceSide, {**figures, "level": level, "where": where})
         if models := estimates.by_model([sample]):
             side["models"] = models

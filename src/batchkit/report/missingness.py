@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from batchkit.report import wording
-from batchkit.report.shapes import Table, TableRow
+from batchkit.report.shapes import CaptionedTable, TableRow
 from batchkit.stats.distributions import chi_square_tail
 
 # There was no value to be had, so none is hidden: the observation is outside what is estimated.
@@ -27,11 +27,11 @@ class _Share(NamedTuple):
         return f"{self.lost:,} of {self.total:,} for {self.name}"
 
 
-def flag(table: Table) -> None:
+def flag(table: CaptionedTable) -> None:
     """Mark the rows whose sides or models differ in their missing values, and add notes that say where."""
     gaps: dict[str, list[tuple[TableRow, _Share, _Share]]] = {"sides": [], "models": []}
     for row in table["rows"]:
-        for between, shares in _within(row):
+        for between, shares in _within(table, row):
             if ends := _differing(shares):
                 row["missing_differs"] = True
                 gaps[between].append((row, *ends))
@@ -39,19 +39,21 @@ def flag(table: Table) -> None:
         if found:
             row, most, least = max(found, key=lambda each: each[1].share - each[2].share)
             place = f" in {len(found):,} rows, most in" if len(found) > 1 else " in" if row["group"] else ""
-            table["notes"].append(_note(f"{between}{place} {_name(row)}".rstrip(), most, least))
+            table["notes"].append(_note(f"{between}{place} {_name(table, row)}".rstrip(), most, least))
 
     # Observations that have no value to be grouped by make a row of their own, which is compared with nothing.
     rows = [row for row in table["rows"] if row["n"] or None not in row["group"].values()]
-    shares = [_share(_name(row), row["n"], row["missing"]) for row in rows]
+    shares = [_share(_name(table, row), row["n"], row["missing"]) for row in rows]
     if ends := _differing(shares):
         table["notes"].append(_note("rows", *ends))
         rows[shares.index(ends[0])]["missing_differs"] = True
 
 
-def _within(row: TableRow) -> Iterator[tuple[str, list[_Share]]]:
+def _within(table: CaptionedTable, row: TableRow) -> Iterator[tuple[str, list[_Share]]]:
     """The things that one row compares or pools."""
-    yield "sides", [_share(side["level"], side["n"], side["missing"]) for side in row.get("sides", [])]
+    for factor in table["difference"] or ():
+        sides = [(wording.level(table, factor, side["level"]), side) for side in row.get("sides", [])]
+        yield "sides", [_share(level, side["n"], side["missing"]) for level, side in sides]
     models = [_share(name, own["n"], own["missing"]) for name, own in row.get("models", {}).items()]
     yield "models", models
 
@@ -75,8 +77,9 @@ def _differing(shares: Sequence[_Share]) -> tuple[_Share, _Share] | None:
     return (most, least) if gap >= _LARGE_GAP or chi_square_tail(len(shares) - 1, chi_square) < _CHANCE else None
 
 
-def _name(row: TableRow) -> str:
-    return ", ".join(f"{name} {wording.label(value)}" for name, value in row["group"].items())
+def _name(table: CaptionedTable, row: TableRow) -> str:
+    levels = {name: wording.level(table, name, value) for name, value in row["group"].items()}
+    return ", ".join(wording.with_level(table["names"][name]["label"], name, level) for name, level in levels.items())
 
 
 def _note(between: str, most: _Share, least: _Share) -> str:

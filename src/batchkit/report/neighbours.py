@@ -13,6 +13,7 @@ from batchkit.measures.conversations import IS_ANSWERED, Conversations, conversa
 from batchkit.measures.pairs import BothOrders, Pairing
 from batchkit.measures.revision import Revision, RevisionCell, as_cells
 from batchkit.measures.scorer import Scorer
+from batchkit.report.labels import Labels
 from batchkit.store import causes, frames
 
 ARMS = "(arms)"  # No factor can have this name.
@@ -64,7 +65,8 @@ def neighbours(revision: Revision, cell: RevisionCell, replicate: int, across: s
         names = [_name_at(cell.model, factors, across, level) for level in design.level_names(across)]
         found = [each for name in names for each in revision.cells_named(name)]
     differing = list(design.branches) if across == ARMS else [across]
-    return [Neighbour(each.label(differing), each) for each in found if each.has(replicate)]
+    labels = Labels(design.grid)
+    return [Neighbour(labels.levels(differing, each), each) for each in found if each.has(replicate)]
 
 
 def _name_at(model: str, factors: dict[str, str], factor: str, level: str) -> str:
@@ -89,7 +91,7 @@ def comparisons(scorer: Scorer, cell: RevisionCell, replicate: int) -> list[Pair
     found = []
     for name, a, b, verdicts in Pairing(involved).add(conversations):
         other = b if a.cell.id == cell.id else a
-        against = other.cell.label(revision.grid.comparisons[name].among)
+        against = Labels(revision.grid).levels(revision.grid.comparisons[name].among, other.cell)
         for (judge, wording), verdict in verdicts.items():
             ours = verdict if other is b else BothOrders(verdict.backward, verdict.forward)
             orders = ((cell.id, other.cell.id), (other.cell.id, cell.id))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from batchkit.domain.messages import ToolCall
+from batchkit.domain.messages import ToolCall, reasoning_label
 from batchkit.jsonio import Json
 from batchkit.report.shapes import ShownReading
 from batchkit.report.wording import FINISHES
@@ -30,7 +30,7 @@ MEANINGS = {
 
 @dataclass
 class Passage:
-    """One thing that was said or done. `role` is a speaker, `reasoning`, `reasoning summary` or `tool call`."""
+    """One thing that was said or done. `role` is a speaker, a kind of reasoning, or `tool call`."""
 
     role: str
     text: str  # Of a tool call, its arguments as they were written.
@@ -61,8 +61,7 @@ def of_messages(messages: Sequence[Json]) -> list[Passage]:
                 found.append(Passage("tool result", message["content"]))
             continue
         if "reasoning" in message:
-            role = "reasoning summary" if message["reasoning_is_summary"] else "reasoning"
-            found.append(Passage(role, message["reasoning"]))
+            found.append(Passage(reasoning_label(message), message["reasoning"]))
         if message["content"] or "tool_calls" not in message:
             found.append(Passage(message["role"], message["content"]))
         if "tool_calls" in message:

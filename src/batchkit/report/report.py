@@ -11,7 +11,9 @@ from batchkit.providers.names import substituted
 from batchkit.report import captions, hypotheses
 from batchkit.report.analyses import Analyses
 from batchkit.report.hypotheses import dated
-from batchkit.report.shapes import AnalysisReport, Provenance, Quality, Report, ServedModel
+from batchkit.report.labels import Labels
+from batchkit.report.selection import PAIRWISE, Number, Section, Selection
+from batchkit.report.shapes import AnalysisReport, Provenance, Quality, Report, ServedModel, TableRow
 from batchkit.store import lanes, provenance, revisions
 from batchkit.store.database import Store
 from batchkit.units import counted
@@ -34,6 +36,10 @@ def report(store: Store, study_id: int, number: int | None) -> Report:
         analyses: list[AnalysisReport] = [
             captions.headed(name, work.result(table), grid) for name, table in asked.items()
         ]
+        for analysis in analyses:
+            _add_selections(analysis["name"], analysis["rows"])
+            if pairwise := analysis.get("pairwise"):
+                _add_selections(analysis["name"] + PAIRWISE, pairwise["rows"])
         quality, origins = work.quality.table(work.unread.counts()), _provenance(revision)
         waiting = any(row["running"] for row in quality["rows"]) or any(
             "pending" in row["missing"] for table in analyses for row in table["rows"]
@@ -68,6 +74,11 @@ def report(store: Store, study_id: int, number: int | None) -> Report:
             "quality": quality,
             "provenance": origins,
         }
+
+
+def _add_selections(name: str, rows: list[TableRow]) -> None:
+    for row in rows:
+        row["selection"] = Selection(number=Number(Section.ANALYSIS, name, row["group"])).query()
 
 
 def _in_use(revision: Revision, served: list[ServedModel]) -> list[ServedModel]:
@@ -131,7 +142,7 @@ def _judges_that_are_subjects(grid: Grid) -> Iterator[str]:
     judges |= {name: [m for m in each.judges if m.id != "self"] for name, each in grid.comparisons.items()}
     for name, models in judges.items():
         if both := [model.label for model in models if model.id in subjects]:
-            yield f"{name} is judged by a model that is also a subject: {', '.join(both)}."
+            yield f"{Labels(grid).heading(name)} is judged by a model that is also a subject: {', '.join(both)}."
 
 
 def _provenance(revision: Revision) -> Provenance:

@@ -166,7 +166,7 @@ def _where_it_holds(readings: ConversationReadings, spots: pl.DataFrame, conditi
 
 def read(store: Store, study_id: int, revision: int | None, selection: Selection) -> Iterator[Transcript]:
     """The transcript of each conversation that has a member of a selection, in the selection's order."""
-    with scoring(store, study_id, revision) as scorer:
+    with scoring(store, study_id, revision or selection.revision) as scorer:
         search = Search(KeptReadings(scorer, keep=False), selection)
         search.advance()
         measures = transcripts.without(scorer.revision, scorer.unfitted())

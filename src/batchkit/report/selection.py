@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import parse_qsl, urlencode
 
 from batchkit.errors import InputError
@@ -12,7 +12,11 @@ from batchkit.report import wording
 from batchkit.report.shapes import Group, Value
 from batchkit.suggestions import suggest
 
+if TYPE_CHECKING:
+    from batchkit.report.labels import Labels
+
 ANY_FAILURE = "any"
+PAIRWISE = "+pairwise"  # Ends the name of a comparison's table of each level against each other.
 _LEVEL = "by."
 _Choice = TypeVar("_Choice", bound=StrEnum)
 
@@ -50,7 +54,7 @@ class Number:
 
     `name` is that of its analysis or hypothesis, or of a count of data quality. `row` has the levels of its row.
     `of` has the level of a side, the label of a bin, the two labels of a tile, the cause of some stopped conversations
-    or the measure of some unread replies.
+    or the measure of some unread replies. It is of the latest revision, unless it names one.
     """
 
     section: Section
@@ -58,13 +62,16 @@ class Number:
     row: Group = field(default_factory=dict)
     part: Part = Part.VALUES
     of: tuple[Value, ...] = ()
+    revision: int | None = None
 
-    def described(self) -> str:
-        levels = [f"{name} {wording.label(level)}" for name, level in self.row.items()]
+    def described(self, labels: "Labels") -> str:
+        levels = [labels.level(name, level) for name, level in self.row.items()]
         kind = [] if self.part is Part.VALUES else [self.part.value]
         own = " ".join([*kind, *map(wording.label, self.of)])
         heading = "Data quality" if self.section is Section.QUALITY else self.section.capitalize()
-        return " · ".join(filter(None, [f"{heading}: {self.name.replace('_', ' ')}", *levels, own]))
+        title = labels.heading_of_table(self.name, is_hypothesis=self.section is Section.HYPOTHESIS)
+        revision = f"revision {self.revision}" if self.revision else ""
+        return " · ".join(filter(None, [f"{heading}: {title}", *levels, own, revision]))
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,11 @@ class Selection:
     failure: str = ""
     sort: str = ""
 
+    @property
+    def revision(self) -> int | None:
+        """The revision that it is of, unless that is the latest."""
+        return self.number.revision if self.number else None
+
     def parameters(self) -> dict[str, str]:
         """What an address holds of it. Defaults are left out."""
         wanted, found = self.filter, {}
@@ -99,6 +111,7 @@ class Selection:
             found["row"] = _json(number.row) if number.row else ""
             found["part"] = "" if number.part is Part.VALUES else number.part.value
             found["of"] = _json(number.of) if number.of else ""
+            found["revision"] = str(number.revision or "")
         found["failure"] = self.failure
         found |= {_LEVEL + name: level for name, level in wanted.levels.items()}
         found |= {"where": "" if wanted.where == "true" else wanted.where, "status": wanted.status, "text": wanted.text}
@@ -112,17 +125,18 @@ class Selection:
         both = " and ".join(f"({each})" for each in conditions) if len(conditions) > 1 else "".join(conditions)
         return replace(self, filter=replace(self.filter, where=both or "true"), sort=sort or self.sort)
 
-    def described(self) -> str:
+    def described(self, labels: "Labels") -> str:
         """What it holds, in a few words. It is empty for all the conversations in the grid's order."""
         wanted, parts = self.filter, []
         if self.number:
-            parts.append(self.number.described())
+            parts.append(self.number.described(labels))
         if self.failure:
             parts.append("Every failure" if self.failure == ANY_FAILURE else "Failures of one cause")
-        parts += [f"{name} {level}" for name, level in wanted.levels.items()]
+        parts += [labels.level(name, level) for name, level in wanted.levels.items()]
         parts += [wanted.status, "" if wanted.where == "true" else wanted.where, wanted.text and f"“{wanted.text}”"]
         if self.sort:
-            parts.append(f"{'highest' if self.sort.startswith('-') else 'lowest'} {self.sort.removeprefix('-')} first")
+            first = "highest" if self.sort.startswith("-") else "lowest"
+            parts.append(f"{first} {labels.heading(self.sort.removeprefix('-'))} first")
         return " · ".join(filter(None, parts))
 
     def query(self) -> str:
@@ -162,7 +176,11 @@ def _number(given: Mapping[str, str]) -> Number | None:
         raise damaged
     if any(isinstance(value, dict | list) for value in (*row.values(), *of)):
         raise damaged
-    return Number(section, given[section], row, _one_of(Part, "part", given.get("part", Part.VALUES)), tuple(of))
+    revision = given.get("revision", "0")
+    if not revision.isdecimal() or len(revision) > 9:
+        raise damaged
+    part = _one_of(Part, "part", given.get("part", Part.VALUES))
+    return Number(section, given[section], row, part, tuple(of), int(revision) or None)
 
 
 def _one_of(choices: type[_Choice], name: str, given: str) -> _Choice:

@@ -67,6 +67,7 @@ class Estimated(Figures):
 
 class TableRow(Estimated):
     group: Group
+    selection: NotRequired[str]  # Names exactly the observations that n counts.
 
 
 def row_of(group: Group, figures: Figures, unit: str, where: str) -> TableRow:

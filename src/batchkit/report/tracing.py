@@ -24,13 +24,11 @@ from batchkit.report.kept import KeptReadings
 from batchkit.report.measured import MeasureTable
 from batchkit.report.members import Steps, as_members, noted
 from batchkit.report.observations import Key, Observations, plain
-from batchkit.report.selection import Number, Part, Section
+from batchkit.report.selection import PAIRWISE, Number, Part, Section
 from batchkit.report.shapes import Group
 from batchkit.report.tone import ToneTable
 from batchkit.store.frames import REPLICATES
 from batchkit.suggestions import suggest
-
-_PAIRWISE = "+pairwise"  # Ends the name of a comparison's table of each level against each other.
 
 
 class Trace:
@@ -38,7 +36,7 @@ class Trace:
 
     def __init__(self, readings: KeptReadings, number: Number) -> None:
         self._readings, self._number, self._values = readings, number, readings.values
-        self._key = (number.section, number.name.removesuffix(_PAIRWISE))
+        self._key = (number.section, number.name.removesuffix(PAIRWISE))
         self._is_filled = self._key in readings.filled
         self._table = table = readings.filled.get(self._key) or _table(readings, *self._key)
         self.unit = "pair" if isinstance(table, ComparisonTable) else "observation"
@@ -74,7 +72,7 @@ class Trace:
         return self._part(table, self._valued_or_missing(rows))
 
     def _of_comparison(self, table: ComparisonTable) -> pl.DataFrame:
-        if self._number.name.endswith(_PAIRWISE):
+        if self._number.name.endswith(PAIRWISE):
             rows = self._of_row(table.pairwise, table.pairwise_columns)
         else:
             rows = self._of_row(table.observations, table.columns)

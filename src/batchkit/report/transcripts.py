@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,9 +19,19 @@ from batchkit.report.shapes import FailedProbe, ProbeAnswer, ShownReading, Shown
 from batchkit.store import causes, ids
 from batchkit.store.database import Store
 from batchkit.store.exchanges import Exchanges
+from batchkit.store.transaction import Tx
 
 Spot = tuple[int, int]  # A conversation's number, and a turn's position in its script.
 _WHOLE = 0  # In place of a position, for what is of the whole conversation.
+
+
+class _Asides(NamedTuple):
+    """What stands beside the turns. `thoughts` has, by call, the keys that an actor's reasoning adds to its message."""
+
+    probes: dict[Spot, list[ProbeAnswer]]
+    failed_probes: dict[Spot, list[FailedProbe]]
+    readings: dict[Spot, list[ShownReading]]
+    thoughts: dict[int, Json]
 
 
 def read(
@@ -75,8 +86,10 @@ def transcripts(readings: ConversationReadings, measures: Sequence[str]) -> Iter
         taken = defaultdict(list) if found is None else _readings(readings, found, exchanges)
         probes = _probes(answers, exchanges)
         failed_probes = _failed_probes(failures, exchanges, causes.errors(tx, set(failures["call"])))
-        turns = _turns(conversations.turns.filter(within, IS_ANSWERED), exchanges, probes, failed_probes, taken)
-        before_restart = _before_restart(forgotten, exchanges)
+        thoughts = _actors_reasoning(tx, exchanges)
+        answered = conversations.turns.filter(within, IS_ANSWERED)
+        turns = _turns(answered, exchanges, _Asides(probes, failed_probes, taken, thoughts))
+        before_restart = _before_restart(forgotten, exchanges, thoughts)
         errors = causes.errors(tx, set(states["held_at"].drop_nulls()))
         first_calls = planned.unique("conversation", keep="first", maintain_order=True)["call"]
         rows = states.select("conversation", "cell", "replicate", "state", "held_at", first_calls).iter_rows()
@@ -97,16 +110,25 @@ def transcripts(readings: ConversationReadings, measures: Sequence[str]) -> Iter
             }
 
 
-def _turns(
-    answered: pl.DataFrame,
-    exchanges: Exchanges,
-    probes: dict[Spot, list[ProbeAnswer]],
-    failed_probes: dict[Spot, list[FailedProbe]],
-    taken: dict[Spot, list[ShownReading]],
-) -> dict[int, list[ShownTurn]]:
+def _actors_reasoning(tx: Tx, exchanges: Exchanges) -> dict[int, Json]:
+    acted = {call: actors for call in exchanges.steps if (actors := exchanges.actor_call(call))}
+    if not acted:
+        return {}
+    written, found = Exchanges(tx, set(acted.values())), {}
+    for call, actors in acted.items():
+        if reasoning := written[actors].reasoning:
+            is_summary = any(step.reasoning_is_summary for step in written[actors].steps)
+            found[call] = {"reasoning": reasoning, "reasoning_is_summary": is_summary}
+    return found
+
+
+def _turns(answered: pl.DataFrame, exchanges: Exchanges, asides: _Asides) -> dict[int, list[ShownTurn]]:
     found: dict[int, list[ShownTurn]] = defaultdict(list)
     rows = answered.select("conversation", "at", "number", "name", "call", "shared", "finish").iter_rows()
     for conversation, at, number, name, call, shared, finish in rows:
+        messages = exchanges.chat(call, with_reasoning=True)
+        if call in asides.thoughts:
+            messages[0] |= asides.thoughts[call]
         found[conversation].append(
             {
                 "turn": number,
@@ -116,10 +138,10 @@ def _turns(
                 "finish": finish,
                 "user_by": exchanges.actor(exchanges[call].node),
                 "user_finish": exchanges[call].user_finish,
-                "messages": exchanges.chat(call, with_reasoning=True),
-                "probes": probes[conversation, at],
-                "failed_probes": failed_probes[conversation, at],
-                "readings": taken[conversation, at],
+                "messages": messages,
+                "probes": asides.probes.get((conversation, at), []),
+                "failed_probes": asides.failed_probes.get((conversation, at), []),
+                "readings": asides.readings.get((conversation, at), []),
             }
         )
     return found
@@ -130,13 +152,13 @@ def _said_so_far(exchanges: Exchanges, call: int) -> list[Json]:
     return exchanges.chat(call, with_reasoning=True) if exchanges[call].user else []
 
 
-def _before_restart(forgotten: pl.DataFrame, exchanges: Exchanges) -> dict[int, list[list[ShownTurn]]]:
+def _before_restart(
+    forgotten: pl.DataFrame, exchanges: Exchanges, thoughts: dict[int, Json]
+) -> dict[int, list[list[ShownTurn]]]:
     """By conversation, the turns before each restart. Nothing is measured there."""
     found: dict[int, list[list[ShownTurn]]] = defaultdict(list)
     for part in forgotten.sort("restart", maintain_order=True).partition_by("restart"):
-        for conversation, turns in _turns(
-            part, exchanges, defaultdict(list), defaultdict(list), defaultdict(list)
-        ).items():
+        for conversation, turns in _turns(part, exchanges, _Asides({}, {}, {}, thoughts)).items():
             found[conversation].append(turns)
     return found
 

@@ -107,6 +107,11 @@ def heading(table: CaptionedTable | Quality, name: str) -> str:
     return table["names"][name]["label"] or name
 
 
+def with_level(label: str, name: str, level: str) -> str:
+    """A level after its factor: "tone warm", or by a label "Tone of voice: warm"."""
+    return f"{label}: {level}" if label else f"{name} {level}"
+
+
 def title_of(table: CaptionedTable, name: str) -> str:
     """One of a table's `by`, always in words."""
     return table["names"][name]["title"]

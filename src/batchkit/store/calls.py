@@ -251,10 +251,11 @@ def failed(tx: Tx, study_id: int) -> list[int]:
 
 
 def failures(tx: Tx, study_id: int, limit: int = 20) -> list[FailureCount]:
-    """The wanted calls that have failed, by lane and error, commonest first."""
-    query = select(calls.c.lane_id, calls.c.error, func.count(), func.min(calls.c.id))
+    """The wanted calls that have failed, by model and error, commonest first. Each has one of its model's lanes."""
+    query = select(func.min(calls.c.lane_id), calls.c.error, func.count(), func.min(calls.c.id))
+    query = query.outerjoin(lanes, lanes.c.id == calls.c.lane_id)
     query = query.where(_of_study(study_id), text(tables.FAILED), calls.c.wanted)
-    query = query.group_by(calls.c.lane_id, calls.c.error).order_by(func.count().desc()).limit(limit)
+    query = query.group_by(lanes.c.provider, lanes.c.model, calls.c.error).order_by(func.count().desc()).limit(limit)
     return list(tx.tuples(FailureCount, query))
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Executable, null, select
 from batchkit.domain.calls.imported import ImportedContext
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.calls.preamble import Preamble
+from batchkit.domain.calls.sides import Acted
 from batchkit.domain.calls.turn import ScriptedToolCall, Turn
 from batchkit.domain.messages import Message, Part, Reasoning, Speaker, ToolCall, ToolResult, as_chat
 from batchkit.jsonio import Json, loads
@@ -156,6 +157,14 @@ class Exchanges:
         """The name of the actor that writes the node's user message, if one does."""
         spec = self.prompts.spec(node) if node.detailed else None
         return spec.actor if isinstance(spec, Turn) else None
+
+    def actor_call(self, call_id: int) -> int | None:
+        """The call in which an actor writes this call's user message, if one does."""
+        node = self.nodes[ids.node_of(call_id)]
+        spec = self.prompts.spec(node) if node.detailed else None
+        if isinstance(spec, Turn) and isinstance(spec.user, Acted) and node.quotes:
+            return ids.beside(call_id, node.quotes[spec.user.position])
+        return None
 
     def scripted_tool_call(self, node: StoredNode) -> ScriptedToolCall | None:
         spec = self.prompts.spec(node) if node.detailed else None

@@ -16,18 +16,20 @@ _WITHOUT_PLACE = (Actor.kind, Gate.kind)
 def with_nodes(tx: Tx, study_id: int, like: str | None) -> pl.DataFrame:
     """The wanted calls that failed, each with its `error`, its `replicate` and a `node` at whose places it stands.
 
-    `like` names a call, whose lane and error they must share. A call with no place of its own, such as an actor's,
+    `like` names a call, whose model and error they must share. A call with no place of its own, such as an actor's,
     has a row for each node that waits for it.
     """
-    own = tables.calls.c
+    own, lane = tables.calls.c, tables.lanes.c
     query = select(own.id, own.error, tables.nodes.c.kind).join(tables.nodes, tables.nodes.c.id == own.node_id)
+    query = query.outerjoin(tables.lanes, lane.id == own.lane_id)
     query = query.where(own.id.between(*ids.calls(study_id)), text(tables.FAILED), own.wanted)
     if like is not None:
         named = ids.named(study_id, like)
-        example = tx.one(select(own.lane_id, own.error).where(own.id == named, text(tables.FAILED))) if named else None
+        cause = query.with_only_columns(lane.provider, lane.model, own.error, maintain_column_froms=True)
+        example = tx.one(cause.where(own.id == named)) if named else None
         if example is None:
             return _FAILED.to_frame()
-        query = query.where(own.lane_id == example.lane_id, own.error == example.error)
+        query = query.where(lane.provider == example.provider, lane.model == example.model, own.error == example.error)
     failed = pl.DataFrame(list(map(tuple, tx.all(query))), _FAILED, orient="row")
     failed = failed.with_columns(own_node=pl.col("call") // REPLICATES, replicate=pl.col("call") % REPLICATES)
     placeless = failed.filter(pl.col("kind").is_in(_WITHOUT_PLACE))["own_node"].unique().to_list()

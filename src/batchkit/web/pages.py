@@ -10,7 +10,7 @@ from starlette.responses import Response
 from batchkit.web.background import ReportInProgress
 from batchkit.web.beside import aligned
 from batchkit.web.selections import walk
-from batchkit.web.site import page, site_of, waiting, whole
+from batchkit.web.site import page, selection_of, site_of, waiting, whole
 
 _STUDIES = 15
 _RESULTS_SECONDS = 0.2  # The page waits this long for newer results, and then shows the last.
@@ -41,7 +41,8 @@ def standing(request: Request) -> Response:
 def conversation(request: Request) -> Response:
     site = site_of(request)
     study = site.study(request)
-    found = site.browser(study).conversation(request.path_params["conversation"])
+    browser = site.browser(study, selection_of(request).revision)
+    found = browser.conversation(request.path_params["conversation"])
     bar = walk(request, study, found.transcript["conversation"])
     return page("conversation.html", 200, study, walk=bar, **vars(found))
 
@@ -49,7 +50,8 @@ def conversation(request: Request) -> Response:
 def beside(request: Request) -> Response:
     site, given = site_of(request), request.query_params
     study, name = site.study(request), request.path_params["conversation"]
-    found = site.browser(study).side_by_side(name, given.get("across"), given.getlist("cell"))
+    browser = site.browser(study, selection_of(request).revision)
+    found = browser.side_by_side(name, given.get("across"), given.getlist("cell"))
     bar = walk(request, study, name, found.across)
     return page("beside.html", 200, study, walk=bar, **vars(found), lined_up=aligned(found.transcripts))
 

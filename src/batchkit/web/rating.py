@@ -31,7 +31,7 @@ def measures(request: Request) -> Response:
     browser = _browser(request)
     study, scales = browser.study, browser.scales()
     values = {name: [each.value for each in browser.sample(name)] for name in scales}
-    return page("rated_measures.html", 200, study, scales=scales, values=values)
+    return page("rated_measures.html", 200, study, scales=scales, values=values, labels=browser.choices().labels)
 
 
 def item(request: Request) -> Response:

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from batchkit.api import InputError, Study
 from batchkit.api.browser import Member, NotFitted, Selection, Speaker, Walk
-from batchkit.web.site import address, page, site_of, waiting, whole
+from batchkit.web.site import address, page, selection_of, site_of, waiting, whole
 
 PAGE = 25  # Lines that are added to a list at a time.
 SEARCH_SECONDS = 0.1  # After this long, a search gives what it has found, and the page asks for more.
@@ -51,8 +51,8 @@ class WalkBar:
 def transcripts(request: Request) -> Response:
     """The lines from `skip` to `shown`. With `more`, it carries on a search, even if the study has changed since."""
     site = site_of(request)
-    study, selection = site.study(request), Selection.from_address(f"?{request.url.query}")
-    browser = site.searcher(study)
+    study, selection = site.study(request), selection_of(request)
+    browser = site.searcher(study, selection.revision)
     choices = browser.choices()
     form = {
         "factors": {name: own if len(own) <= _CHOICES else None for name, own in choices.levels.items()},
@@ -60,7 +60,7 @@ def transcripts(request: Request) -> Response:
         "speakers": list(Speaker),
         "kept": Selection(number=selection.number, failure=selection.failure).parameters(),
     }
-    shared = {"form": form, "selection": selection, "links": Links(study.name, selection)}
+    shared = {"form": form, "selection": selection, "links": Links(study.name, selection), "labels": choices.labels}
     shown = whole(request, "shown", PAGE)
     skip = max(whole(request, "skip"), shown - _MOST_LINES)
     try:
@@ -74,9 +74,13 @@ def transcripts(request: Request) -> Response:
 
 def walk(request: Request, study: Study, name: str, across: str | None = None) -> WalkBar:
     """Where the conversation of this name stands in the address's selection, which by default is all of them."""
-    selection = Selection.from_address(f"?{request.url.query}")
+    selection = selection_of(request)
     try:
-        place = site_of(request).searcher(study).walk(selection, name, whole(request, "n"), SEARCH_SECONDS)
+        place = (
+            site_of(request)
+            .searcher(study, selection.revision)
+            .walk(selection, name, whole(request, "n"), SEARCH_SECONDS)
+        )
     except NotFitted:
         place = None
     carried = {**selection.parameters(), "n": place and place.position}

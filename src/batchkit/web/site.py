@@ -60,7 +60,7 @@ def waiting(study: Study, job: ReportInProgress, tab: str, doing: str) -> HTMLRe
 class Site:
     def __init__(self, workspace: Workspace, background: Background) -> None:
         self.workspace, self.background = workspace, background
-        self._browser = lru_cache(BROWSERS)(lambda name: Browser(workspace.study(name)))
+        self._browser = lru_cache(BROWSERS)(lambda name, revision: Browser(workspace.study(name), revision))
         self._searcher: Browser | None = None
 
     def study(self, request: Request) -> Study:
@@ -70,15 +70,17 @@ class Site:
             raise HTTPException(404, str(error)) from None
         return study
 
-    def browser(self, study: Study) -> Browser:
-        browser = self._browser(study.name)
-        if last := self.background.peek(study.id).value:
+    def browser(self, study: Study, revision: int | None = None) -> Browser:
+        browser = self._browser(study.name, revision)
+        if revision:  # The results have only the latest revision's fits.
+            browser.fits = browser.fits or browser.fit(revision)
+        elif last := self.background.peek(study.id).value:
             browser.fits = last.fits
         return browser
 
-    def searcher(self, study: Study) -> Browser:
+    def searcher(self, study: Study, revision: int | None) -> Browser:
         """A study's browser, for a search. Only one study's searches are kept, since they hold its readings."""
-        browser, last = self.browser(study), self._searcher
+        browser, last = self.browser(study, revision), self._searcher
         self._searcher = browser
         if last and last is not browser:
             last.searches.forget()
@@ -94,6 +96,10 @@ class Site:
 def site_of(request: Request) -> Site:
     site: Site = request.app.state.site
     return site
+
+
+def selection_of(request: Request) -> Selection:
+    return Selection.from_address(f"?{request.url.query}")
 
 
 def whole(request: Request, name: str, default: int = 0) -> int:

@@ -1,5 +1,6 @@
 """Values by turn: a curve for each level of the last factor that has few enough, and a panel for each of the rest."""
 
+import math
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -38,6 +39,9 @@ def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]
             line = [placed.get(turn) for turn in steps]
             low, high, colour = numbers(line, "low"), numbers(line, "high"), styles[key]["color"]
             axes.fill_between(steps, low, high, color=colour, alpha=min(0.15, 0.32 / len(styles)), linewidth=0)
+            alone = _alone(low)
+            bars = ([values[at] for at in alone] for values in (steps, low, high))
+            axes.vlines(*bars, color=colour, alpha=0.4, linewidth=1.5)
             axes.plot(steps, numbers(line, "estimate"), **styles[key])
         scale.apply(axes, "y", height, place.is_leftmost)
         first, last = min(steps, default=1), max(steps, default=1)
@@ -63,5 +67,13 @@ def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]
 
     extra = height_of(title) + down * (max(map(height_of, ["", *labels])) + 0.04) + 0.15 if series else 0
     x_title, y_title = partial(wrapped, wording.title_of(analysis, "turn")), partial(axis_title, analysis["caption"])
-    plot = Plot(draw, height, x_title, y_title, _KEY, finish=legend if series else None, extra=extra)
+    has_bare_points = any(row["estimate"] is not None and row["low"] is None for row in rows)
+    key = f"{_KEY} A point with no band has no interval." if has_bare_points else _KEY
+    plot = Plot(draw, height, x_title, y_title, key, finish=legend if series else None, extra=extra)
     return panels.sheets(arranged, plot)
+
+
+def _alone(bounds: list[float]) -> list[int]:
+    """The places of the intervals that have no neighbour, where a band would have no width."""
+    known = {at for at, bound in enumerate(bounds) if not math.isnan(bound)}
+    return [at for at in sorted(known) if known.isdisjoint((at - 1, at + 1))]

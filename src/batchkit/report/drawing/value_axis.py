@@ -89,7 +89,9 @@ def tick_label(value: float) -> str:
 def axis_title(caption: Caption, length: float) -> str:
     """The quantity with its unit, and under it what the points of its scale mean."""
     title = [caption["quantity"], f"({caption['unit']})"] if caption["unit"] else [caption["quantity"]]
-    if len(caption["unit"]) < _SHORT_UNIT or width_of(" ".join(title)) <= length:
+    if caption["quantity"].endswith(")") and 0 < len(caption["unit"]) < _SHORT_UNIT:  # Not two brackets in a row.
+        title = [f"{caption['quantity']}, {caption['unit']}"]
+    elif len(caption["unit"]) < _SHORT_UNIT or width_of(" ".join(title)) <= length:
         title = [" ".join(title)]
     ends = {end: caption["values"].get(wording.plain(end)) for end in caption["scale"] if end is not None}
     meanings = ", ".join(f"{tick_label(end)} = {words}" for end, words in ends.items() if words)

@@ -42,6 +42,7 @@ let leaving = false; // A second key, pressed before the next page arrives, must
 addEventListener("pageshow", () => (leaving = false));
 document.addEventListener("keydown", (event) => {
   if (leaving || event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.key === "Shift") return;
+  if (event.shiftKey && event.key.startsWith("Arrow")) return; // That extends a selection of text.
   if (event.target.matches("input") && event.target.value !== event.target.defaultValue) return;
   const target = document.querySelector(`[data-key="${CSS.escape(sign + event.key)}"]`);
   sign = event.key === "-" ? "-" : "";
