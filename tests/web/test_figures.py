@@ -83,6 +83,15 @@ def test_curves_have_a_legend_with_a_title():
     assert {"Tone", "_warm", "curt", "Turn", "Agreed (%)", "0", "100"} <= dict(placed(one)).keys()
 
 
+def test_an_interval_between_points_that_have_none_is_drawn_as_a_bar():
+    rows = [row(turn=turn) | ({} if turn == 2 else {"low": None, "high": None}) for turn in (1, 2, 3)]
+    (one,) = figure.sheets(analysis(rows, "curve"), simulated=False)
+    with style.styled(one.frame.fonts):
+        _, bars = one.laid_out().axes[0].collections
+    assert [each.tolist() for each in bars.get_segments()] == [[[2, 0.4], [2, 0.6]]]
+    assert "A point with no band has no interval." in one.frame.key[0]
+
+
 def test_a_pdf_embeds_truetype_and_is_the_same_each_time():
     (one,) = figure.sheets(analysis([row(tone="тёплый"), row(tone="𝒜")]), simulated=False)
     (pdf,) = one.render(["pdf"])

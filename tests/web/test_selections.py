@@ -105,6 +105,10 @@ def test_a_search_that_runs_out_of_time_carries_on_without_gap_or_repeat(rated, 
     assert re.findall(r"counted as <b>(?:<bdi[^>]*>)?(\d)", pages[-1]) == ["7", "5", "3", "2", "1"]
 
 
+def test_a_line_has_the_values_of_the_turn_that_it_quotes(rated, visit):
+    assert re.findall(r"rating <b>(\w+)", visit().get(LIST).text) == ["7", "unread", "3"]
+
+
 def test_what_can_never_match_is_refused_in_filters_and_analyses(lab, rated, visit):
     client = visit()
     for where, advice in {

@@ -85,7 +85,9 @@ def lines(scorer: Scorer, members: pl.DataFrame, wanted: Filter, first_names: se
     shown = [_shown_call(answered[number], turn) for number, turn in rows["conversation", "number"].rows()]
     texts = frames.texts_of(revision.tx, set(filter(None, shown)), with_user=matching.reads_user(wanted))
     measures = sorted(transcripts.without(revision, scorer.unfitted()), key=lambda name: name not in first_names)
-    values = _values(readings, rows.select("conversation", pl.col("at").fill_null(0)), measures)
+    last = conversations.turns.filter(IS_ANSWERED).group_by("conversation").agg(last=pl.col("at").max())
+    spots = looked_up(rows, last, ["conversation"]).select("conversation", pl.coalesce("at", "last", 0))
+    values = _values(readings, spots, measures)
     sampled = transcripts.sampled(readings, revision.needs({name for own in values for name in own}))
     found = []
     for row, call, own_values in zip(rows.iter_rows(named=True), shown, values, strict=True):

@@ -39,9 +39,8 @@ def sheets(frame: Frame, analysis: AnalysisReport, by: list[str]) -> list[Sheet]
             line = [placed.get(turn) for turn in steps]
             low, high, colour = numbers(line, "low"), numbers(line, "high"), styles[key]["color"]
             axes.fill_between(steps, low, high, color=colour, alpha=min(0.15, 0.32 / len(styles)), linewidth=0)
-            alone = _alone(low)
-            bars = ([values[at] for at in alone] for values in (steps, low, high))
-            axes.vlines(*bars, color=colour, alpha=0.4, linewidth=1.5)
+            for at in _alone(low):
+                axes.vlines(steps[at], low[at], high[at], color=colour, alpha=0.4, linewidth=1.5)
             axes.plot(steps, numbers(line, "estimate"), **styles[key])
         scale.apply(axes, "y", height, place.is_leftmost)
         first, last = min(steps, default=1), max(steps, default=1)
