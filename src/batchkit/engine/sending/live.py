@@ -22,7 +22,7 @@ from batchkit.store.transaction import Tx
 
 LOOKAHEAD = 1_000  # Ready calls that a live lane looks at.
 _STEP_SECONDS = 120  # A step starts nothing after this long, so that others get the worker.
-_LINGER_SECONDS = 0.025  # Replies that land together share a commit.
+_LINGER_SECONDS = 0.015  # Replies that land together share a commit.
 _SHORTEST_WAIT_SECONDS = 0.02  # At a high pace, calls share a commit too.
 _GLANCE_SECONDS = 0.25  # With room for more calls, a lane looks this often for calls or slots that have come free.
 
