@@ -181,7 +181,10 @@ class ConversationReadings:
         )
 
     def _layout(self, names: Collection[str], of: str | None = None) -> Series:
-        """The spots at which an expression over these names has values. They have no values yet."""
+        """The spots at which an expression over these names has values. They have no values yet.
+
+        `grid.compile.recipes` follows the same rules for a script that has not run, so change the two together.
+        """
         conversations = self.conversations
         inputs = [self.series(name) for name in self._measures(names)]
         shapes = conversations.rows.select("conversation", single=True, whole=True)
