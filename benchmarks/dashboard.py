@@ -42,13 +42,19 @@ LISTS = {
     "A text in replies": "text=thomas would&in=replies",
 }
 LANDINGS = 3  # Each brings the last turn of a tenth of the conversations.
+POLL_SECONDS = 0.25  # As in dashboard.js.
+TIMES = 5  # That each kind of page is opened.
+RAW_BYTES = 1_000  # Of a provider's whole answer, which the ledger keeps.
 
 
-class LateReplies:
-    """Holds back some replies of a store, and lets them land later."""
+class Replies:
+    """The replies of a store, of which some are held back so that they can land later."""
 
     def __init__(self, store):
         self.store = store
+
+    def hold_back(self):
+        """Take out the late replies. The rest are recorded as bought, in a batch for each turn."""
         with self.writing() as database:
             database.execute(
                 "CREATE TABLE late AS SELECT replies.*, row_number() OVER () % 10 AS landing FROM replies "
@@ -56,9 +62,20 @@ class LateReplies:
             )
             database.execute(f"DELETE FROM late WHERE landing >= {LANDINGS}")
             database.execute("DELETE FROM replies WHERE call_id IN (SELECT call_id FROM late)")
-            # The readings that are stored of those calls must go too. The first Results store them all again.
-            database.execute("DELETE FROM readings")
             database.execute("UPDATE calls SET state = 'ready' WHERE id IN (SELECT call_id FROM late)")
+            record_attempts(database, "SELECT id AS call_id, turn AS batch FROM calls WHERE state = 'done'")
+
+    def land(self, landing):
+        """Commit one batch of the late replies."""
+        columns, own = "call_id, step, finish, tokens, cached, text", f"FROM late WHERE landing = {landing}"
+        with self.writing() as database:
+            database.execute(f"INSERT INTO replies ({columns}) SELECT {columns} {own}")
+            database.execute(f"UPDATE calls SET state = 'done' WHERE id IN (SELECT call_id {own})")
+            record_attempts(database, f"SELECT call_id, {scoring.TURNS + 1 + landing} AS batch {own}")
+
+    def count(self):
+        with closing(sqlite3.connect(self.store)) as database:
+            return database.execute("SELECT count(*) FROM replies").fetchone()[0]
 
     @contextmanager
     def writing(self):
@@ -67,11 +84,20 @@ class LateReplies:
             database.execute("DELETE FROM tallies")
             database.execute("INSERT INTO tallies SELECT shape_id, turn, state, count(*) FROM calls GROUP BY 1, 2, 3")
 
-    def land(self, landing):
-        columns, own = "call_id, step, finish, tokens, cached, text", f"FROM late WHERE landing = {landing}"
-        with self.writing() as database:
-            database.execute(f"INSERT INTO replies ({columns}) SELECT {columns} {own}")
-            database.execute(f"UPDATE calls SET state = 'done' WHERE id IN (SELECT call_id {own})")
+
+def record_attempts(database, bought):
+    """Fill the ledger, which Results read too. `bought` is a query of calls and their batches."""
+    database.execute(
+        "INSERT INTO batches (id, study_id, lane_id, revision, label, tier, state, account, size, answered, tokens, "
+        "reserved_usd, created_at, closed_at) SELECT batch, study_id, lanes.id, 1, batch, 'batch', 'closed', '', "
+        f"count(*), count(*), 0, 0, :now, :now FROM ({bought}), lanes GROUP BY batch",
+        {"now": time.time()},
+    )
+    database.execute(
+        "INSERT INTO attempts (call_id, batch_id, step, recorded_at, outcome, served_model, raw) "
+        f"SELECT call_id, batch, 0, ?, 'ok', 'claude-haiku-4-5', zeroblob({RAW_BYTES}) FROM ({bought})",
+        [time.time()],
+    )
 
 
 class Dashboard:
@@ -88,7 +114,8 @@ class Dashboard:
 
     def cpu(self):
         fields = [(each / "stat").read_text().rpartition(")")[2].split() for each in self.processes()]
-        return sum(int(own[11]) + int(own[12]) for own in fields) / os.sysconf("SC_CLK_TCK")
+        # Its own user and system time, and those of its processes that have ended.
+        return sum(int(ticks) for own in fields for ticks in own[11:15]) / os.sysconf("SC_CLK_TCK")
 
     def get(self, address):
         began = self.cpu()
@@ -96,11 +123,16 @@ class Dashboard:
         return Answer(response.text, response.elapsed.total_seconds(), self.cpu() - began)
 
     def when_ready(self, address):
-        """Ask until a page no longer waits for work in the background."""
+        """Ask as often as a browser does, until a page no longer waits for work in the background.
+
+        Returns the whole wait, with the last page, and the slowest answer on the way.
+        """
         began, cpu = time.monotonic(), self.cpu()
-        while re.search("being worked out|<progress", page := self.get(address).page):
-            time.sleep(0.05)
-        return Answer(page, time.monotonic() - began, self.cpu() - cpu)
+        answers = [self.get(address)]
+        while re.search("being worked out|<progress", answers[-1].page):
+            time.sleep(POLL_SECONDS)
+            answers.append(self.get(address))
+        return Answer(answers[-1].page, time.monotonic() - began, self.cpu() - cpu), slowest(answers)
 
 
 class Answer(NamedTuple):
@@ -112,8 +144,33 @@ class Answer(NamedTuple):
         return f"{self.seconds * 1000:,.0f} ({self.cpu * 1000:,.0f})"
 
 
+def slowest(answers):
+    return max(answers, key=attrgetter("seconds"))
+
+
 def link(page, pattern):
     return html.unescape(re.search(rf'{pattern} href="([^"#]+)', page)[1])
+
+
+def time_results(dashboard, replies):
+    """From the commit of some replies to the first page whose numbers take them in."""
+    rows = []
+    for landing in (None, *range(LANDINGS)):
+        if landing is not None:
+            replies.land(landing)
+        answer, meanwhile = dashboard.when_ready(f"{HOME}/results")
+        shown = answered_turns(answer.page)
+        if shown != replies.count():
+            raise SystemExit(f"Results show {shown:,} replies, but the store has {replies.count():,}.")
+        rows.append(
+            ("The server's first" if landing is None else "After new replies land", f"{shown:,}", answer, meanwhile)
+        )
+    return rows
+
+
+def answered_turns(page):
+    """The count under Data quality, which comes from the same pass over the study as the analyses."""
+    return int(re.search(r'quality=turns">([\d,]+) turns', page)[1].replace(",", ""))
 
 
 def time_list(dashboard, query):
@@ -125,32 +182,44 @@ def time_list(dashboard, query):
         answers.append(dashboard.get(f"{address}&more=1&skip={lines}"))
     count = re.search(r'id="tally".*?<b>(.*?)</b>', answers[-1].page, re.DOTALL)[1]
     whole = Answer("", sum(each.seconds for each in answers), sum(each.cpu for each in answers))
-    return count, answers[0], max(answers, key=attrgetter("seconds")), whole, dashboard.get(address)
+    return count, answers[0], slowest(answers), whole, dashboard.get(address)
 
 
 def time_pages(dashboard):
-    def row(name, address):
-        answers = sorted((dashboard.get(address) for _ in range(5)), key=attrgetter("seconds"))
-        return name, answers[2], answers[-1]
+    """No conversation is opened twice, and those that are opened afresh lie far apart in the study."""
 
-    listed = dashboard.get(f"{HOME}/transcripts?{LISTS['Behind a number']}&skip=24").page
-    one = link(listed, r'id="n-\d+"')
-    following = link(dashboard.get(one).page, 'rel="next"')
+    def row(name, answers):
+        return name, sorted(answers, key=attrgetter("seconds"))[len(answers) // 2], slowest(answers)
+
+    def walked(address):
+        answers = []
+        for _ in range(TIMES):
+            answers.append(dashboard.get(address))
+            address = link(answers[-1].page, 'rel="next"')
+        return answers
+
+    def member(query, position):
+        page = dashboard.get(f"{HOME}/transcripts?{query}&skip={position}&shown={position + 1}").page
+        return link(page, r'id="n-\d+"')
+
+    count = int(time_list(dashboard, "")[0].split()[0].replace(",", ""))
+    far_apart = [member("", count * place // TIMES).partition("?")[0] for place in range(TIMES)]
+    beside = member(LISTS["A filter on measures"], 50).replace("?", "/beside?")
+    rows = [
+        row("A selection's next", walked(member(LISTS["A filter on measures"], 0))),
+        row("Side by side, and its next", walked(beside)),
+        row("A conversation", [dashboard.get(address) for address in far_apart]),
+    ]
     dashboard.client.post(f"{HOME}/rate/warmth/draw")
-    dashboard.when_ready(f"{HOME}/rate/warmth")
+    rows.append(("Rating, while its sample is drawn", "", dashboard.when_ready(f"{HOME}/rate/warmth")[1]))
     dashboard.when_ready(f"{HOME}/results")
-    pages = {"Studies": "/", "Overview": HOME, "A conversation": one.partition("?")[0], "A selection's next": following}
-    pages |= {"Side by side": following.replace("?", "/beside?"), "Rating": f"{HOME}/rate/warmth"}
-    return [row(name, address) for name, address in (pages | {"Results": f"{HOME}/results"}).items()]
+    pages = {"Rating": f"{HOME}/rate/warmth", "Studies": "/", "Overview": HOME, "Results": f"{HOME}/results"}
+    return rows + [row(name, [dashboard.get(address) for _ in range(TIMES)]) for name, address in pages.items()]
 
 
-def measure(dashboard, late):
+def measure(dashboard, replies):
     print("Times are in milliseconds, with the server's CPU time in brackets.")
-    rows = [("The first", dashboard.when_ready(f"{HOME}/results"))]
-    for landing in range(LANDINGS):
-        late.land(landing)
-        rows.append(("After new replies land", dashboard.when_ready(f"{HOME}/results")))
-    print_table(("Results", "Until up to date"), rows)
+    print_table(("Results", "Replies", "Until they show", "Slowest answer meanwhile"), time_results(dashboard, replies))
     rows = [(name, *time_list(dashboard, query)) for name, query in LISTS.items()]
     print_table(("List", "It holds", "First answer", "Slowest answer", "Whole search", "Again"), rows)
     print_table(("Page", "Median", "Slowest"), time_pages(dashboard))
@@ -170,8 +239,11 @@ def main():
         if not written.exists():
             written.parent.mkdir(exist_ok=True)
             scoring.write_store(ROOT, written, given.turns // 2, GRID)
+            Replies(written).hold_back()
+        # The first reading of every reply is what `benchmarks.scoring` measures. It stays with the study.
+        scoring.Version(ROOT, written).bench.batchkit("report", scoring.STUDY, "--json")
         store = Path(shutil.copy(written, Path(scratch) / "served.db"))
-        late, environ = LateReplies(store), scoring.Version(ROOT, store).bench.environ
+        environ = scoring.Version(ROOT, store).bench.environ
         command = [sys.executable, "-m", "batchkit", "ui", "--port", "0"]
         with subprocess.Popen(command, env=environ, cwd=scratch, stderr=subprocess.PIPE, text=True) as server:
             try:
@@ -179,7 +251,7 @@ def main():
                 with httpx.Client(
                     base_url=address, headers={"Origin": address}, timeout=120, trust_env=False
                 ) as client:
-                    measure(Dashboard(client, server.pid), late)
+                    measure(Dashboard(client, server.pid), Replies(store))
             finally:
                 server.terminate()
 

@@ -17,6 +17,7 @@ from batchkit.grid import conditions
 from batchkit.grid.design import Design
 from batchkit.grid.schema.measures import Rated as Rated
 from batchkit.jsonio import Json
+from batchkit.measures.cache import RecentBlocks
 from batchkit.measures.conversations import conversation_number
 from batchkit.measures.embeddings import Fit
 from batchkit.measures.revision import RevisionCell
@@ -39,6 +40,7 @@ from batchkit.store.ratings import Rating
 
 _COLUMNS, _MOST_COLUMNS = 3, 8
 _MOST_CALLS_BY_ALIAS = 20_000
+_RECENT = RecentBlocks()  # One for all studies, so that its bound is the process's.
 
 
 class NoSuchConversation(InputError):
@@ -127,6 +129,7 @@ class Browser:
     def _scoring(self) -> Iterator[Scorer]:
         with scoring(self.study.store, self.study.id, self._revision) as scorer:
             revision, fits = scorer.revision, self.fits
+            revision.cache.decoded = _RECENT.decoded
             with self._loading:  # With a large data file, loading takes longer than a page may.
                 revision.design = self._designs.get(revision.number) or revision.design
                 self._designs = {revision.number: revision.design}

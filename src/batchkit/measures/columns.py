@@ -109,6 +109,8 @@ def looked_up(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str], *, nul
         return rows.hstack(table.drop(on))
     if len(on) == 1 and (positions := _positions(rows[on[0]], table[on[0]])) is not None:
         return rows.hstack(table.select(pl.exclude(on).gather(positions)))
+    if (positions := _searched(rows, table, on)) is not None:
+        return rows.hstack(table.select(pl.exclude(on).gather(positions)))
     return rows.join(table, on=on, how="left", maintain_order="left", nulls_equal=nulls_equal)
 
 
@@ -123,6 +125,29 @@ def _positions(wanted: pl.Series, keys: pl.Series) -> pl.Series | None:
     places = pl.repeat(None, size, dtype=pl.UInt32, eager=True)
     places = places.scatter(keys - least, pl.int_range(len(keys), dtype=pl.UInt32, eager=True))
     return places.gather(wanted - least) if places.count() == len(keys) else None  # Or else a key is there twice.
+
+
+def _searched(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str]) -> pl.Series | None:
+    """Where each row's match is in a table whose first key is an id that rises. A search then does a join's work."""
+    wanted, ids = rows[on[0]], table[on[0]]
+    if (
+        not ids.dtype.is_integer()
+        or ids.is_empty()
+        or any(each[name].has_nulls() for each in (rows, table) for name in on)
+    ):
+        return None
+    if not (wanted.is_sorted() and (ids.diff() > 0).all()):
+        return None
+    positions = pl.Series(ids.to_numpy().searchsorted(wanted.to_numpy())).clip(upper_bound=len(ids) - 1)
+    is_match = pl.all_horizontal(table[name].gather(positions) == rows[name] for name in on)
+    return pl.select(pl.when(is_match).then(positions)).to_series()
+
+
+def rows_without(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str]) -> pl.DataFrame:
+    """The rows that have no match in the table."""
+    if (positions := _searched(rows, table, on)) is not None:
+        return rows.filter(positions.is_null())
+    return rows.join(table.select(on), on=on, how="anti")
 
 
 def rows_in(rows: pl.DataFrame, table: pl.DataFrame, on: str = "conversation") -> pl.DataFrame:

@@ -11,7 +11,7 @@ from batchkit.expr.missing import PENDING, because
 from batchkit.grid.schema.measures import Measure
 from batchkit.jsonio import Json, canonical, dumps, loads
 from batchkit.measures import answers, rules
-from batchkit.measures.columns import by_distinct, looked_up, once_each, rows_in
+from batchkit.measures.columns import CODE, Values, by_distinct, looked_up, once_each, rows_in
 from batchkit.measures.conversations import IS_ANSWERED, SPOT, Conversations, Subjects
 from batchkit.measures.readers import options
 from batchkit.measures.readers.reading import Reading
@@ -57,7 +57,7 @@ def by_rule(conversations: Conversations, name: str, measure: Measure, subjects:
         lasting = pl.lit(False)
     calls = with_readings(conversations, f"{measure.kind} {fingerprint(definition):x}", calls, read, lasting)
     revision.has_passing_readings |= not calls.filter(IS_ANSWERED).select(lasting.all()).item()
-    calls = calls.with_columns(origin("call", "rule"), value=values.convert(_value, calls["absent"], calls["reading"]))
+    calls = calls.with_columns(origin("call", "rule"), value=_codes(values, calls))
     if measure.of not in revision.grid.probes:
         return _series(subjects, calls)
     return _series(subjects, agreed(calls, values), as_entries(calls))
@@ -195,6 +195,14 @@ def _spelled(reading: Sequence[object]) -> str:
 
 def _value(absent: str | None, reading: str | None) -> Any:
     return because(absent) if absent else answers.value_of(Reading(*loads(str(reading))))
+
+
+def _codes(values: Values, calls: pl.DataFrame) -> pl.Series:
+    """The code of each call's value. Its two columns of text are quicker to tell apart as one."""
+    texts = calls["absent"].fill_null(calls["reading"])
+    distinct = calls.select("absent", "reading")[texts.arg_unique()]
+    codes = values.encode(_value(*row) for row in distinct.iter_rows())
+    return texts.replace_strict(distinct["absent"].fill_null(distinct["reading"]), codes, return_dtype=CODE)
 
 
 def first_at_each_spot(calls: pl.DataFrame) -> pl.DataFrame:

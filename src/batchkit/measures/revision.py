@@ -144,7 +144,7 @@ class Revision:
         ids = pl.DataFrame({"cell": list(wanted)}, {"cell": pl.Int64})
         ids = ids.filter(pl.col("cell").is_between(self.cell_ids.start, self.cell_ids.stop - 1))
         found = self.cache.rows(f"cells of revision {self.number}", ids, self._read_cells, key=["cell"])
-        return ids.join(found, on="cell").sort("cell")
+        return found if found["cell"].is_sorted() else found.sort("cell")
 
     def _read_cells(self, wanted: pl.DataFrame) -> pl.DataFrame:
         rows = frames.cells_of(self.tx, wanted["cell"].to_list())

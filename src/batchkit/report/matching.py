@@ -137,7 +137,7 @@ def with_status(readings: ConversationReadings, status: str) -> pl.DataFrame:
 
 def with_text(revision: Revision, turns: pl.DataFrame, wanted: Filter) -> pl.DataFrame:
     """Those of these answered turns that have the filter's text."""
-    texts = frames.texts_of(revision.tx, set(turns["call"]), with_user=reads_user(wanted))
+    texts = frames.texts_of(revision.tx, turns["call"].unique().sort().to_list(), with_user=reads_user(wanted))
     return turns.filter(pl.col("call").is_in([call for call, text in texts.items() if find(wanted, text)]))
 
 

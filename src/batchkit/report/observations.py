@@ -94,8 +94,8 @@ def as_key(*parts: Any) -> Key:
 
 def _counted(codes: NDArray[np.uint32], reasons: dict[int, str]) -> Counter[str]:
     """The codes of missing values, counted by reason in the order of `reasons`."""
-    counts = Counter(codes.tolist())
-    return Counter({reason: counts[code] for code, reason in reasons.items() if counts[code]})
+    counts = {reason: int(np.count_nonzero(codes == code)) for code, reason in reasons.items()}
+    return +Counter(counts)
 
 
 def _models(cells: pl.DataFrame) -> list[str]:
@@ -223,8 +223,10 @@ class Observations:
         rows, chosen = self._placed(everything, cells)
         keys, models = everything.select("key").unique(maintain_order=True), _models(cells)
         units = {f"unit {unit}" for unit in chosen.values()}
-        rows = rows.sort("key", maintain_order=True)
-        columns = {name: rows[name].to_numpy() for name in ("key", "side", "value", "model", *units)}
+        rows = rows.select("key", "side", "value", "model", *units)
+        if not rows["key"].is_sorted():
+            rows = rows.sort("key", maintain_order=True)
+        columns = {column.name: column.to_numpy() for column in rows}
         is_missing = np.isin(columns["value"], list(reasons))
         is_lost = np.isin(columns["value"], [code for code, reason in reasons.items() if reason not in NOT_APPLICABLE])
         for key in keys["key"]:
@@ -257,7 +259,10 @@ class Observations:
         of_cells = cells.select("cell", side=side, model=model, **units)
         rows = looked_up(rows, of_cells, ["cell"]).drop_nulls("model")
         rows = rows.with_columns(pl.col("unit conversation") * REPLICATES + pl.col("conversation") % REPLICATES)
-        summaries = rows.group_by("key").agg(pl.len(), pl.col(list(units)[1:]).n_unique())
+        items = pl.col(list(units)[1:])
+        # With one data file, it is enough to know whether a group has several items, which is far quicker.
+        counted = items.n_unique() if len(units) > 2 else (items.min() < items.max()) + 1
+        summaries = rows.group_by("key").agg(pl.len(), counted)
         chosen = {row["key"]: self._unit(row) for row in summaries.iter_rows(named=True)}
         if rows["origin"].null_count() < rows.height:  # A turn that several arms list counts once.
             is_first = pl.struct("key", "side", "origin", "value").is_first_distinct()

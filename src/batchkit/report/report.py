@@ -13,8 +13,9 @@ from batchkit.report.analyses import Analyses
 from batchkit.report.hypotheses import dated
 from batchkit.report.labels import Labels
 from batchkit.report.selection import PAIRWISE, Number, Section, Selection
+from batchkit.report.served import served_models
 from batchkit.report.shapes import AnalysisReport, Provenance, Quality, Report, ServedModel, TableRow
-from batchkit.store import lanes, provenance, revisions
+from batchkit.store import lanes, revisions
 from batchkit.store.database import Store
 from batchkit.units import counted
 
@@ -174,7 +175,7 @@ def _provenance(revision: Revision) -> Provenance:
                 "first_at": dated(first),
                 "last_at": dated(last),
             }
-            for provider, model, served, served_by, number, count, first, last in provenance.served(tx, study.id)
+            for provider, model, served, served_by, number, count, first, last in served_models(revision)
         ],
         "grid": revisions.get(tx, study, revision.number).grid,
     }

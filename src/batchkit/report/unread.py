@@ -1,5 +1,6 @@
 """How many replies a `number` or a `choice` left unread, where they are, and what a fallback would cost."""
 
+import math
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,7 @@ from batchkit.stats.balance import listed
 from batchkit.store import frames, lanes
 from batchkit.units import counted, usd
 
-_MEASURED = 200  # Unread replies whose size is looked up, in each chunk.
+_MEASURED = 200  # Unread replies whose size is looked up, which the chunks share.
 _INSTRUCTIONS, _VERDICT, _THINKING = 250, 40, 700  # Tokens, as a guess.
 
 
@@ -41,8 +42,9 @@ def spots(readings: ConversationReadings, names: Sequence[str]) -> pl.DataFrame:
 def replies(readings: ConversationReadings, name: str) -> pl.DataFrame:
     """The calls whose replies a measure left unread, each at the first spot that has it."""
     subjects = readings.conversations.subjects(readings.revision.grid.measures[name].of).calls
-    calls = subjects.drop_nulls("finish").join(spots(readings, [name]), on=SPOT, how="semi", maintain_order="left")
-    return calls.select(*SPOT, "cell", "call").unique("call", keep="first", maintain_order=True)
+    calls = subjects.select(*SPOT, "cell", "call", answered=pl.col("finish").is_not_null())
+    calls = calls.join(spots(readings, [name]), on=SPOT, how="semi", maintain_order="left")
+    return calls.filter("answered").drop("answered").unique("call", keep="first", maintain_order=True)
 
 
 class Unread:
@@ -60,7 +62,8 @@ class Unread:
                 continue
             calls = replies(readings, name)
             by_model.update(conversations.cells.spread(conversations.cells.rows["model"], calls))
-            measured = calls["call"].gather_every(calls.height // _MEASURED + 1).to_list()
+            most = math.ceil(_MEASURED * conversations.rows.height / self._revision.conversations)
+            measured = calls["call"].gather_every(calls.height // most + 1).to_list()
             texts = frames.texts_of(self._revision.tx, measured, with_user=True).values()
             self._sizes[name] += [size_of(FALLBACK_PROMPT + text.user + text.reply) for text in texts]
 

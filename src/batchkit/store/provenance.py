@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import BigInteger, ColumnElement, func, literal, select, text
 
 from batchkit.store import ids
-from batchkit.store.tables import attempts, batches, lanes, nodes
+from batchkit.store.tables import OPEN, attempts, batches, lanes, nodes
 from batchkit.store.transaction import Tx
 
 _ROWS_AT_A_TIME = 5_000
@@ -49,12 +49,32 @@ class LedgerLine(NamedTuple):
     served_by: str | None
 
 
-def served(tx: Tx, study_id: int) -> list[Served]:
+def first_unsettled_batch(tx: Tx, study_id: int) -> int:
+    """The id of a study's first batch that is not closed, or else the one after its last."""
+    own = batches.c.study_id == study_id
+    first_open = tx.scalar(select(func.min(batches.c.id)).where(own, text(OPEN)))
+    return int(first_open or (tx.scalar(select(func.max(batches.c.id)).where(own)) or 0) + 1)
+
+
+def answered_in(tx: Tx, study_id: int, batch_ids: range) -> int:
+    """How many replies a study's batches with these ids have brought. It rises with each, and never falls."""
+    own = (batches.c.study_id == study_id, _within(batches.c.id, batch_ids))
+    return int(tx.scalar(select(func.sum(batches.c.answered)).where(*own)) or 0)
+
+
+def _within(column: ColumnElement[int], wanted: range) -> ColumnElement[bool]:
+    return column.between(literal(wanted.start, BigInteger), literal(wanted.stop - 1, BigInteger))
+
+
+def served(tx: Tx, study_id: int, batch_ids: range) -> list[Served]:
+    """The replies of a study's batches with these ids, in no order."""
+    if not answered_in(tx, study_id, batch_ids):
+        return []
     group = (lanes.c.provider, lanes.c.model, attempts.c.served_model, attempts.c.served_by, batches.c.revision)
     query = select(*group, func.count(), func.min(attempts.c.recorded_at), func.max(attempts.c.recorded_at))
     query = query.select_from(attempts.join(batches, batches.c.id == attempts.c.batch_id).join(lanes))
     query = query.where(attempts.c.call_id.between(*ids.calls(study_id)), attempts.c.outcome == "ok")
-    return list(tx.tuples(Served, query.group_by(*group).order_by(*group)))
+    return list(tx.tuples(Served, query.where(_within(attempts.c.batch_id, batch_ids)).group_by(*group)))
 
 
 def ledger(tx: Tx, study_id: int) -> Iterator[LedgerLine]:

@@ -59,7 +59,8 @@ def create(workspace: Workspace, guard: Guard | None = None, jobs: background.Ba
         exception_handlers={HTTPException: _problem, BatchkitError: _problem},
         lifespan=_lifespan,
     )
-    app.state.site = Site(workspace, jobs or background.Background())
+    drawing = jobs or background.Background(background.in_new_process)
+    app.state.site = Site(workspace, jobs or background.Background(), drawing)
     return app
 
 

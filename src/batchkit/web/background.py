@@ -8,7 +8,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -57,6 +57,18 @@ class Apart:
         if error:
             raise BatchkitError(error)
         return value
+
+    def close(self) -> None:
+        """End the process, which must have no work in hand."""
+        if self._pipe and self._process:
+            self._pipe.close()
+            self._process.join()
+
+
+def in_new_process(work: Work) -> Any:
+    """Do work that is seldom asked for in a process that then ends, and so frees its memory."""
+    with closing(Apart()) as apart:
+        return apart(work)
 
 
 def _serve(pipe: Connection) -> None:

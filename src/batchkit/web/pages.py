@@ -13,7 +13,7 @@ from batchkit.web.selections import walk
 from batchkit.web.site import page, selection_of, site_of, waiting, whole
 
 _STUDIES = 15
-_RESULTS_SECONDS = 0.2  # The page waits this long for newer results, and then shows the last.
+_RESULTS_SECONDS = 0.05  # The page waits this long for newer results, and then shows the last.
 _TYPES = {"pdf": "application/pdf", "svg": "image/svg+xml", "csv": "text/csv", "html": "text/html"}
 
 

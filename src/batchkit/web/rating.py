@@ -38,7 +38,7 @@ def item(request: Request) -> Response:
     """The turn at a place in the sample; by default the first with no rating."""
     browser, name, scale = _scale(request)
     study = browser.study
-    job = site_of(request).background.take((study.id, name))
+    job = site_of(request).drawing.take((study.id, name))
     if job.started_at:
         return page("waiting.html", 202, study, tab="Rate", doing="Drawing the sample", job=job)
     items = browser.sample(name)
@@ -53,16 +53,18 @@ def item(request: Request) -> Response:
     return page("rate.html", 200, study, measure=name, scale=scale, turn=turn, text=text, keys=keys, **progress)
 
 
-def _draw(database_url: str, study: str, measure: str) -> None:
+def _draw(database_url: str, name: str, measure: str) -> None:
     with Workspace(Settings(database_url)) as workspace:
-        workspace.study(study).sample(measure, io.BytesIO())
+        study = workspace.study(name)
+        study.sample(measure, io.BytesIO())
+        Browser(study).sample(measure)  # The first listing of a sample reads the whole study, which no page should.
 
 
 def draw(request: Request) -> Response:
     browser, name, _ = _scale(request)
     site, study = site_of(request), browser.study
     work = partial(_draw, site.workspace.settings.database_url, study.name, name)
-    site.background.take((study.id, name), time.monotonic(), work)
+    site.drawing.take((study.id, name), time.monotonic(), work)
     return RedirectResponse(address(study.name, "rate", name), 303)
 
 

@@ -58,8 +58,9 @@ def waiting(study: Study, job: ReportInProgress, tab: str, doing: str) -> HTMLRe
 
 
 class Site:
-    def __init__(self, workspace: Workspace, background: Background) -> None:
-        self.workspace, self.background = workspace, background
+    def __init__(self, workspace: Workspace, background: Background, drawing: Background) -> None:
+        """Results are worked out in `background`. Samples to rate are drawn in `drawing`, so neither waits."""
+        self.workspace, self.background, self.drawing = workspace, background, drawing
         self._browser = lru_cache(BROWSERS)(lambda name, revision: Browser(workspace.study(name), revision))
         self._searcher: Browser | None = None
 

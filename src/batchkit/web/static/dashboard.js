@@ -2,6 +2,7 @@
 "use strict";
 
 const REFRESH_MS = 2000;
+const SOON_MS = 250; // For a part that is waiting for work to end.
 const byId = (id) => document.getElementById(id);
 
 async function fetched(address) {
@@ -23,7 +24,8 @@ function isHeld() {
 async function keepFresh(id) {
   let last = byId(id)?.outerHTML;
   while (byId(id)?.hasAttribute("data-live")) {
-    await new Promise((wake) => setTimeout(wake, REFRESH_MS));
+    const pause = byId(id).hasAttribute("data-soon") ? SOON_MS : REFRESH_MS;
+    await new Promise((wake) => setTimeout(wake, pause));
     if (document.hidden || isHeld()) continue;
     const old = byId(id);
     const slow = setTimeout(() => (byId("offline").hidden = false), 3 * REFRESH_MS);
