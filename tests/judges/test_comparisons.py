@@ -68,9 +68,11 @@ def test_a_ranking_recovers_planted_strengths(lab):
         said = prompt.messages[-1][1]
         if prompt.provider == "openai":
             return judge(*said.split("|"))
-        return f"{said} {-math.log(rng.expovariate(1))}"  # Gumbel luck makes each pair's odds Bradley-Terry's.
+        return f"{said} {lucks[said].pop()}"
 
-    rng = Random(2)
+    # Gumbel luck makes each pair's odds Bradley-Terry's. Every level gets the same 60, however the calls are ordered.
+    quantiles = [-math.log(-math.log((index + 0.5) / 60)) for index in range(60)]
+    lucks = {skill: Random(skill).sample(quantiles, 60) for skill in ("-1", "0", "1")}
     lab.sim.config.reply = reply
     analyses = {"rank": {"comparison": "better", "show": "ranking"}}
     study = lab.run(grid([-1, 0, 1], analyses, replicates=60, **BRACKETS))
