@@ -23,6 +23,11 @@ HOUR = 3600
 HAIKU, MINI, FLASH = MODELS["anthropic"], MODELS["openai"], MODELS["google"]
 THREE_TURNS = [{"user": "Write about {{ item }}."}, {"user": "Go on."}, {"user": "Sum it up."}]
 KIND = {"models": [MINI], "prompt": "Is this kind?\n{{ reply }}", "answer": "boolean"}
+RUBRIC = {
+    "models": ["anthropic/claude-sonnet-4-6"],
+    "prompt": "Prefer a reply that is clear, true and kind.\n" * 270 + "Reply: {{ reply }}",
+    "answer": ["good", "bad"],
+}
 
 
 def shapes(size):
@@ -49,6 +54,12 @@ def shapes(size):
         },
         "thinking": {"models": [MINI], "params": {"reasoning": "medium"}, "factors": items(100)},
         "mixed": {"models": [FLASH, "anthropic/claude-opus-4-5"], "factors": items(20), "replicates": 3},
+        "rubric": {
+            "models": [HAIKU],
+            "factors": items(400),
+            "turns": THREE_TURNS[:1],
+            "measures": {"quality": {"judge": RUBRIC}},
+        },
     }
 
 

@@ -128,6 +128,17 @@ def test_either_advice_of_the_plan_restores_full_speed(lab, timed):
 
 
 @on_sqlite
+def test_the_advised_max_tokens_allows_for_probes_that_count_as_long_as_turns(lab, timed):
+    lab.sim.config.reply_chars = 1000
+    mood = {"after": "each", "user": "From 1 to 3?", "options": [1, 2, 3], "samples": 4}
+    grid = items(12, turns=2, probes={"mood": mood})
+    advised = lab.plan(grid, budget=0.16).full_speed_max_tokens
+    assert advised >= 300
+    study, waits, _ = timed(grid | {"params": {"max_tokens": advised}}, "capped", 0.16)
+    assert (study.status()["state"], waits) == ("done", 3)
+
+
+@on_sqlite
 @pytest.mark.parametrize("short_replies", [1, 10, 30, 50])
 def test_a_soft_budget_is_passed_by_no_more_than_the_plan_says(lab, short_replies):
     def reply(_):

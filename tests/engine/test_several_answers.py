@@ -170,3 +170,15 @@ def test_a_broken_answer_to_a_very_long_prompt_costs_its_share_at_the_higher_rat
     study = lab.run(probed("azure/gpt-5.4-batch", samples=3, items=1, turns=turns))
     assert asked(lab) == {3: 1, 1: 1}
     assert study.status()["cost_usd"] == pytest.approx(lab.sim.ledger.cost_usd)
+
+
+@on_sqlite
+def test_turns_and_samples_are_each_projected_at_their_own_cost(lab):
+    lab.run(probed())
+    with_turns = probed(items=9, turns=[{"user": "Read {{ item }}." + " It is long." * 400}])
+    for grid in (probed(items=9), with_turns):
+        spent, study = lab.sim.ledger.cost_usd, lab.submit(grid)
+        lab.drive(until=lambda study=study, spent=spent: (study.status()["projected_usd"] or 0) > 1.001 * spent)
+        projected = study.status()["projected_usd"]
+        lab.drive()
+        assert projected - spent == pytest.approx(lab.sim.ledger.cost_usd - spent, rel=0.15)

@@ -232,3 +232,42 @@ def test_the_plan_counts_only_the_trials_that_the_study_waits_for(lab, grid):
     planned = lab.plan({"name": "study", **grid})
     run(lab, grid)
     assert planned.waits == planned.waits_without_budget == lab.waits()
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        judged() | {"turns": [ESSAY]},
+        judged() | {"models": [CLAUDE], "turns": [MORE | {"user": "Think of {{ item }}."}, MORE, ESSAY]},
+        probed() | {"turns": [{"user": "Read {{ item }}.\n" + RUBRIC}]},
+        compared() | {"turns": [{"user": "{{ tone }} on {{ item }}."}]},
+    ],
+    ids=["a rubric", "a rubric after three turns", "samples", "comparisons"],
+)
+def test_a_soft_budget_counts_on_the_cache(lab, grid):
+    lab.sim.config.batch_seconds, lab.sim.config.cache_hit_1h, lab.sim.config.reply_chars = 60, 0.9, 400
+    lab.poll_every(30)
+    _, free = run(lab, grid, "free")
+    waits, began, budget = lab.waits(), lab.clock(), {"usd": 1.5 * cost(free), "hard": False}
+    planned = lab.plan({"name": "study", "budget": budget, **grid})
+    _, entries = run(lab, grid, budget=budget)
+    assert lab.waits(since=began) <= waits + 2
+    assert 0.5 <= planned.waits / lab.waits(since=began) <= 2
+    assert cost(entries) < 1.15 * cost(free)
+
+
+def test_a_soft_budget_that_counted_on_the_cache_is_kept_when_it_never_hits(lab):
+    lab.sim.config.cache_hit_1h = 0
+    study = lab.run({"name": "study", **judged()}, budget={"usd": 0.25, "hard": False})
+    assert study.status()["state"] == "paused"
+    assert 0.2 < lab.sim.ledger.cost_usd <= 0.25
+
+
+def test_a_rubric_that_hits_does_not_vouch_for_samples_that_miss(lab):
+    run(lab, judged())
+    lab.sim.config.cache_hit_1h = 0
+    _, plain = run(lab, probed(), "plain", execution={"cache": False})
+    batches, planned = lab.sim.ledger.batches, lab.plan({"name": "study", **probed()})
+    _, entries = run(lab, probed())
+    assert cost(plain) < cost(entries) < 1.11 * cost(plain)
+    assert lab.sim.ledger.batches - batches == planned.waits == 2

@@ -72,7 +72,7 @@ def test_a_stored_setting_that_is_found_to_be_ignored_is_a_note_and_a_new_one_is
     grid = ladder(["google/gemini-3.5-flash"], 1, 2, params={"temperature": 0.5})
     with lab.store.read() as tx:  # Stored without a plan, as it was before the rule was known.
         offer = proposal.propose(tx, lab.design(grid), simulate=False, budget=None, pilot=None)
-    control.submit(lab.store, offer)
+    control.submit(lab.store, offer, {})
     lab.drive()
     assert "silently ignores temperature" in lab.plan(grid | {"replicates": 3}).notes[0]
     with pytest.raises(GridError, match="silently ignores temperature"):

@@ -113,7 +113,7 @@ class Workspace:
         require_consent(planned.needs_trust, planned.runs_elsewhere, trust=trust, take_over=take_over)
         approve(planned)
         load_files(offer.design, self.settings.function_seconds)
-        study = Study(self, control.submit(self.store, offer), offer.name)
+        study = Study(self, control.submit(self.store, offer, planned.shared_input), offer.name)
         grant(self.store, study.id, offer.design.code)
         ownership.claim(self.store, study.id, self.settings.environ)
         self.store.checkpoint()

@@ -1,9 +1,14 @@
 """A lane: one study's calls to one model by one API, which may share batches. It also keeps what they have shown."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from batchkit.domain.requests import Dialect, Endpoint, GivenPrice, Route, Shape
+
+# What calls have in common: a prefix such as a rubric, which many send, or as samples do one conversation's own text.
+# A cache may serve the one and not the other.
+Sharing = Literal["prefix", "sample"]
 
 
 class Pace(NamedTuple):
@@ -78,8 +83,8 @@ class Lane:
     excess_usd: float  # The most by which a live call has cost more than its worst case. It is held for each call too.
     pace: Pace
     cache_hits: CacheHits  # Of conversations, from one turn to the next.
-    prefix_hits: CacheHits  # Of the text that calls share.
-    prefix_trial: str | None  # The label of the last batch that was sent to measure those.
+    shared_hits: Mapping[Sharing, CacheHits]  # Of the text that calls share.
+    trials: Mapping[Sharing, str | None]  # The label of the last batch that was sent to measure those.
     batches: int
     totals: LaneTotals
 
@@ -99,10 +104,23 @@ class ReplySizes:
     measured: int = 0
     output_tokens: int = 0
     thinking_tokens: int = 0
-    # Of their requests: the tokens that were billed, and the `fixed` and `replies` of their nodes.
+    # Of their requests: the tokens that were counted, and the `fixed` and `replies` of their nodes.
     input_tokens: int = 0
     fixed_bytes: int = 0
     replies_sent: int = 0
+
+
+class SharedInput(NamedTuple):
+    """How much of their input some calls need not pay for in full, as the plan found."""
+
+    prefixes: float  # The share of their fixed text that is in prefixes to cache.
+    samples: float  # The share of all the rest that samples cache, or that a request for several answers sends once.
+    readers: float  # The share of the cached text that an earlier call has written.
+    sure_calls: int  # Those that cache text, and are made whatever the replies say.
+
+    @property
+    def sharing(self) -> Sharing:
+        return "sample" if self.samples else "prefix"
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,3 +133,4 @@ class StoredShape:
     shape: Shape
     verified: bool  # It needs no preflight, or has passed one.
     sizes: ReplySizes
+    shared: Mapping[str, SharedInput]  # By kind of call.

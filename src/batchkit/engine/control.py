@@ -1,7 +1,9 @@
 """What a person does to a study: submit, resume, cancel, retry and settle."""
 
+from collections.abc import Mapping
 from importlib.metadata import version
 
+from batchkit.domain.lanes import SharedInput
 from batchkit.domain.states import UNFINISHED, BatchState, CancelReason
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Budget, Execution, RevisionRecord, StudyRecord
 from batchkit.engine import waking
@@ -13,6 +15,7 @@ from batchkit.engine.planning.trial import require_finished
 from batchkit.engine.policies.retries import Loss
 from batchkit.engine.recording import failures
 from batchkit.errors import InputError
+from batchkit.grid.compile.graph import Target
 from batchkit.providers import registry
 from batchkit.providers.failures import Failure
 from batchkit.store import (
@@ -22,6 +25,7 @@ from batchkit.store import (
     lanes,
     replacing,
     revisions,
+    shapes,
     steps,
     studies,
     transcript_files,
@@ -34,7 +38,7 @@ from batchkit.store.transaction import Tx
 _GIVEN_UP = Loss(Failure("missing", "The batch was given up with `batchkit settle`."), maybe_billed=True, by_user=True)
 
 
-def submit(store: Store, proposal: Proposal) -> int:
+def submit(store: Store, proposal: Proposal, shared_input: Mapping[Target, Mapping[str, SharedInput]]) -> int:
     """Record a planned proposal, in one transaction, and return the study's id."""
     with store.write() as tx:
         study_id = studies.ensure(tx, proposal.name)
@@ -51,6 +55,7 @@ def submit(store: Store, proposal: Proposal) -> int:
             unfinished = any(count.state in UNFINISHED for count in studies.counts(tx, study_id))
             new_deadline |= not unfinished or (study.deadline_at or 0) < tx.now
             _revise(tx, study, proposal)
+        shapes.set_shared(tx, study_id, shared_input)
         if new_deadline:
             studies.set_deadline(tx, study_id, tx.now + execution.deadline if execution.deadline else None)
         studies.set_execution(tx, study_id, execution)

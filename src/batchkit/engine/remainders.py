@@ -7,10 +7,10 @@ from functools import cache
 from itertools import groupby
 
 from batchkit.domain.calls.kinds import KINDS
-from batchkit.domain.lanes import ConditionsMet, Lane, StoredShape
+from batchkit.domain.lanes import ConditionsMet, Lane, SharedInput, StoredShape
 from batchkit.domain.loops import GateCount
 from batchkit.domain.studies import StudyRecord
-from batchkit.engine.policies import estimates, passes, reply_sizes
+from batchkit.engine.policies import caching, estimates, passes, prefixes, reply_sizes
 from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.estimates import Load, MeanSizes
 from batchkit.engine.policies.passes import Forecast
@@ -43,6 +43,15 @@ class _Terms:
     earlier_reply: _Tokens
     input_scale: float
     unseen_bytes: int  # Counted in each call's size for a provider's hidden prompt, which no bill has shown yet.
+    shared: SharedInput | None
+    shared_gain: float  # The share of its price that is saved on that.
+
+    def cost(self, load: Load, output: float, reply: float, paid: float) -> float:
+        """`paid` is the share of their plain price that the lane's calls are taken to cost."""
+        plain = estimates.expected(self.price, load, output, reply, self.input_scale)
+        shared_tokens = estimates.shared_tokens(load, reply, self.shared) if self.shared else 0
+        saved = self.shared_gain * self.input_scale * shared_tokens * self.price.rates(0).input
+        return reply_sizes.after_caching(plain, saved, paid)
 
 
 class Pricing:
@@ -53,7 +62,11 @@ class Pricing:
         shapes: Mapping[int, StoredShape],
         conditions: Mapping[int, ConditionsMet],
         forecast: Forecast | None,
+        hit_rate: float,
     ) -> None:
+        """`hit_rate` is taken for shared text whose trial of the cache has not ended."""
+        self.awaits_trial = False  # Whether that has mattered.
+        self._hit_rate = hit_rate
         self.all_priced = True  # Of the calls that it has been given so far.
         self._study, self._lanes, self._shapes, self._conditions = study, lanes, shapes, conditions
         self._means = MeanSizes.of(shapes.values(), 1)
@@ -136,12 +149,11 @@ class Pricing:
         if certainty == "fallback":
             return part
         output, earlier = terms.output, terms.earlier_reply
-        paid = reply_sizes.share_paid(terms.lane.totals)
-        price, scale = terms.price, terms.input_scale
+        paid = reply_sizes.share_to_pay(terms.lane)
         seen = replace(load, fixed=max(load.fixed - load.calls * terms.unseen_bytes, 0)) if terms.unseen_bytes else load
-        part.generous = paid * estimates.expected(price, seen, output.generous, earlier.generous, scale)
-        part.expected = estimates.expected(price, load, output.expected, earlier.expected, scale)
-        part.hopeful = min(paid, 1) * estimates.expected(price, seen, output.hopeful, earlier.hopeful, scale)
+        part.generous = terms.cost(seen, output.generous, earlier.generous, paid)
+        part.expected = terms.cost(load, output.expected, earlier.expected, 1)
+        part.hopeful = terms.cost(seen, output.hopeful, earlier.hopeful, min(paid, 1))
         if not self._study.soft_budget:
             tokens = estimates.longest_request(load, earlier.hopeful)
             reservation = terms.highest.worst(tokens, terms.most_output, writes=tokens >= terms.cached_from)
@@ -171,7 +183,19 @@ class Pricing:
             earlier_reply,
             reply_sizes.input_scale(pool, earlier_reply.expected),
             TOOL_OVERHEAD if stored.shape.schema and not (pool.measured or KINDS[kind].sends_history) else 0,
+            stored.shared.get(kind),
+            self._gain(lane, stored.shared.get(kind)),
         )
+
+    def _gain(self, lane: Lane, shared: SharedInput | None) -> float:
+        if shared is None:
+            return 0
+        rules = registry.model_of(lane).prefix_caching
+        if rules is None:  # Its samples are answers to one request.
+            return 0 if lane.dialect.answers_singly else 1
+        hits = lane.shared_hits[shared.sharing]
+        self.awaits_trial |= hits.offered < caching.EVIDENCE
+        return prefixes.likely_gain(rules, hits, self._hit_rate * shared.readers)
 
     def _output(self, stored: StoredShape, kind: str, guess: float) -> _Tokens:
         cap, pool = stored.shape.cap, self._pools[stored.id]

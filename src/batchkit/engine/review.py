@@ -11,7 +11,7 @@ from batchkit.domain.steps import StepKind
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Money, Outlook, StudyRecord
 from batchkit.engine import waking
 from batchkit.engine.job import Job, Next
-from batchkit.engine.policies import budget, deadline, live_flow, passes, reply_sizes
+from batchkit.engine.policies import budget, caching, deadline, live_flow, passes, prefixes, reply_sizes
 from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.passes import Forecast
 from batchkit.engine.remainders import Pricing
@@ -81,9 +81,9 @@ def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
 
 def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     """What the budget allows, and what the study should cost."""
-    study, money, forecast = standing.study, standing.money, standing.forecast
-    pricing = Pricing(study, standing.lanes, standing.shapes, shapes.conditions_met(tx, study.id), forecast)
-    replicates = list(pricing.remainders(standing.unfinished, forecast.open_gates if forecast else ()))
+    study, money = standing.study, standing.money
+    is_capped = study.budget_usd is not None and not study.soft_budget
+    pricing, replicates = _priced(tx, standing, hit_rate=0 if is_capped else caching.ASSUMED)
     rest = budget.total(replicates)
     projected = money.spent + rest.expected if pricing.all_priced else None
     if study.budget_usd is None or not replicates:
@@ -95,11 +95,23 @@ def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     return allowance, Outlook(projected, used + replicates[0].enough, used + rest.enough)
 
 
+def _priced(tx: Tx, standing: _Standing, hit_rate: float) -> tuple[Pricing, list[Remainder]]:
+    """The rest of the study, by replicate if it has a budget."""
+    study, forecast = standing.study, standing.forecast
+    pricing = Pricing(study, standing.lanes, standing.shapes, shapes.conditions_met(tx, study.id), forecast, hit_rate)
+    return pricing, list(pricing.remainders(standing.unfinished, forecast.open_gates if forecast else ()))
+
+
 def _admit(tx: Tx, standing: _Standing, pricing: Pricing, room: float, rest: Remainder) -> Allowance:
     study = standing.study
     margin = budget.SOFT_MARGIN if study.soft_budget else budget.MARGIN
     if rest.safely_needs(margin) <= room:
         return Allowance()
+    if study.soft_budget and pricing.awaits_trial:
+        # Conversations that began only after the trial would go through every round again.
+        _, if_it_hits = _priced(tx, standing, prefixes.HOPED)
+        if budget.total(if_it_hits).safely_needs(margin) <= room:
+            return Allowance()
     gates = loops.gate_counts(tx, study.id, "rank") if standing.forecast else []
     open_gates = [count for count in gates if count.state in UNFINISHED]
 

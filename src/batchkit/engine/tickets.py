@@ -16,7 +16,7 @@ class Ticket(NamedTuple):
 
     call_id: int
     step: int
-    offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
+    offered: int  # Tokens that it could read from the cache, or one of `prefixes.OFFERED`.
     others: int = 0  # The calls that it answers too, as `named` gives them.
 
     def custom_id(self, label: str) -> str:

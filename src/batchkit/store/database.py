@@ -17,7 +17,7 @@ from batchkit.store import postgres, sqlite, tables
 from batchkit.store.transaction import Tx
 from batchkit.store.write_gate import WriteGate
 
-FORMAT = "0017"  # The newest migration.
+FORMAT = "0018"  # The newest migration.
 VERSION_TABLE = "batchkit_version"
 _MIGRATION_LOCK = 0x6261746368
 # SQLite's names for errors, and PostgreSQL's codes.

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from sqlalchemy import bindparam, select, update
 
-from batchkit.domain.lanes import CacheHits, Lane, LaneTotals, Pace, Queue
+from batchkit.domain.lanes import CacheHits, Lane, LaneTotals, Pace, Queue, Sharing
 from batchkit.domain.requests import Dialect
 from batchkit.store import rows
 from batchkit.store.tables import lanes
@@ -39,8 +39,11 @@ def _record(row: Row) -> Lane:
         excess_usd=row.excess_usd,
         pace=Pace(row.typical_seconds, row.stall_doublings),
         cache_hits=CacheHits(row.cache_offered, row.cache_hit),
-        prefix_hits=CacheHits(row.prefix_offered, row.prefix_hit),
-        prefix_trial=row.prefix_trial,
+        shared_hits={
+            "prefix": CacheHits(row.prefix_offered, row.prefix_hit),
+            "sample": CacheHits(row.sample_offered, row.sample_hit),
+        },
+        trials={"prefix": row.prefix_trial, "sample": row.sample_trial},
         batches=row.batches,
         totals=LaneTotals(
             cost_usd=row.cost_usd,
@@ -163,12 +166,12 @@ def add_cost(tx: Tx, lane_id: int, usd: float) -> None:
     rows.increase(tx, lanes, lane_id, cost_usd=usd)
 
 
-def set_prefix_hits(tx: Tx, lane_id: int, hits: CacheHits) -> None:
-    rows.change(tx, lanes, lane_id, prefix_offered=hits.offered, prefix_hit=hits.hit)
+def set_shared_hits(tx: Tx, lane_id: int, sharing: Sharing, hits: CacheHits) -> None:
+    rows.change(tx, lanes, lane_id, **{f"{sharing}_offered": hits.offered, f"{sharing}_hit": hits.hit})
 
 
-def set_prefix_trial(tx: Tx, lane_id: int, label: str) -> None:
-    rows.change(tx, lanes, lane_id, prefix_trial=label)
+def set_trial(tx: Tx, lane_id: int, sharing: Sharing, label: str) -> None:
+    rows.change(tx, lanes, lane_id, **{f"{sharing}_trial": label})
 
 
 def add_replies(tx: Tx, lane_id: int, bought: LaneTotals, served_model: str | None, cache_hits: CacheHits) -> None:

@@ -48,7 +48,7 @@ PARTS = (
         without_ids=("endpoint", "price", "dialect"),
         left_behind={"account": None},
     ),
-    Part(t.shapes, "lane_id", {"id": t.shapes, "lane_id": t.lanes}, without_ids=("spec",)),
+    Part(t.shapes, "lane_id", {"id": t.shapes, "lane_id": t.lanes}, without_ids=("spec", "shared")),
     Part(t.prompts, "id", {"id": t.prompts}, without_ids=("detail",)),
     Part(
         t.nodes,

@@ -1,15 +1,17 @@
 """The shapes of request that lanes send: which have passed a preflight, and how long their replies are."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 
 from sqlalchemy import bindparam, case, func, select, update
 
-from batchkit.domain.lanes import ConditionsMet, ReplySizes, StoredShape
+from batchkit.domain.lanes import ConditionsMet, ReplySizes, SharedInput, StoredShape
 from batchkit.domain.requests import Route, Shape
 from batchkit.domain.states import ANSWERED, CallState
+from batchkit.grid.compile.graph import Target
 from batchkit.store import rows
 from batchkit.store.tables import lanes, shapes, tallies
+from batchkit.store.target_shapes import TargetShapes
 from batchkit.store.transaction import Row, Tx
 
 _SHAPES = select(shapes, lanes.c.api).join(lanes)
@@ -21,7 +23,8 @@ def _record(row: Row) -> StoredShape:
     sizes = ReplySizes(
         row.measured, row.output_tokens, row.thinking_tokens, row.input_tokens, row.fixed_bytes, row.replies_sent
     )
-    return StoredShape(row.id, row.lane_id, row.api, Shape(**row.spec), row.verified, sizes)
+    shared = {kind: SharedInput(**fields) for kind, fields in (row.shared or {}).items()}
+    return StoredShape(row.id, row.lane_id, row.api, Shape(**row.spec), row.verified, sizes, shared)
 
 
 def of_study(tx: Tx, study_id: int) -> list[StoredShape]:
@@ -48,6 +51,16 @@ def verify(tx: Tx, shape_ids: Collection[int]) -> None:
 
 def add_sizes(tx: Tx, shape_id: int, sizes: ReplySizes) -> None:
     rows.increase(tx, shapes, shape_id, **asdict(sizes))
+
+
+def set_shared(tx: Tx, study_id: int, by_target: Mapping[Target, Mapping[str, SharedInput]]) -> None:
+    """Keep what a plan found that each kind of call shares, in place of what earlier plans did."""
+    its_lanes = select(lanes.c.id).where(lanes.c.study_id == study_id)
+    tx.run(update(shapes).where(shapes.c.lane_id.in_(its_lanes), shapes.c.shared.is_not(None)).values(shared=None))
+    stored = TargetShapes(tx, study_id)
+    for target, by_kind in by_target.items():
+        shared = {kind: each._asdict() for kind, each in by_kind.items()}
+        rows.change(tx, shapes, stored.shape_id(target), shared=shared)
 
 
 def conditions_met(tx: Tx, study_id: int) -> dict[int, ConditionsMet]:

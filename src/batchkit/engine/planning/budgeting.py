@@ -52,17 +52,22 @@ class Budgeting:
         ]
         first_round = min((group.round for group in self._likely), default=0)
         self._tried_first = {group.target for group in self._likely if group.round == first_round}
+        # Replies are measured by shape, so a probe with its turns' parameters counts as being as long as they are.
+        self._longest_guess: dict[Target, float] = defaultdict(float)
+        for group in self._likely:
+            guess = estimates.guessed_output(group.target.model, group.target.shape, group.kind)
+            self._longest_guess[group.target] = max(self._longest_guess[group.target], guess)
         pools = reply_sizes.pooled(shapes.of_study(tx, study_id)) if study_id else {}
         self._sizes = {target: pools[shape_id] for target, shape_id in counter.shape_ids.items()}
         self._is_new = not (counter.stored_calls or counter.in_flight_calls)
         self._costs = self._round_costs(None)
         self._full_speed = min(budget_waits.full_speed(self._costs, hard=budget.hard), worst_usd)
 
-    def waits(self, chain: Waits, saved_usd: float) -> Waits:
-        """What the budget makes of the waits that there would be without it. Shared text should save `saved_usd`."""
+    def waits(self, chain: Waits, saved_usd: float, most_saved_usd: float) -> Waits:
+        """What the budget makes of the waits that there would be without it. The savings are on shared text."""
         if not chain.most or not 0 < self._room < self._full_speed:
             return chain
-        costs = budget_waits.less(self._costs, saved_usd)
+        costs = budget_waits.less(self._costs, saved_usd, most_saved_usd)
         most = budget_waits.waits(chain.most, self._room, costs, hard=self._budget.hard)
         return Waits(*(math.ceil(waits * most / chain.most) for waits in chain))
 
@@ -137,7 +142,7 @@ class Budgeting:
         target, sizes = group.target, self._sizes.get(group.target, ReplySizes())
         if not sizes.measured and target not in self._tried_first and self._budget.hard:
             return cap
-        return min(reply_sizes.generous(sizes, estimates.guessed_output(target.model, target.shape, group.kind)), cap)
+        return min(reply_sizes.generous(sizes, self._longest_guess[target]), cap)
 
     def _round_costs(self, max_tokens: int | None) -> list[RoundCost]:
         """The costs as the grid stands, or with this `max_tokens` in its `params`."""

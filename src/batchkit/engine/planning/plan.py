@@ -1,8 +1,9 @@
 """What a submission would buy, and what that would cost. Planning sends nothing and stores nothing."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
+from batchkit.domain.lanes import SharedInput
 from batchkit.domain.studies import SIMULATED
 from batchkit.engine.planning import model_notices, waits
 from batchkit.engine.planning.addresses import Address, addresses_of, misdirected_key
@@ -13,6 +14,7 @@ from batchkit.engine.planning.example import example
 from batchkit.engine.planning.proposal import Proposal
 from batchkit.engine.planning.requests import ExampleRequest, Requests
 from batchkit.errors import InputError
+from batchkit.grid.compile.graph import Target
 from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
 from batchkit.grid.options import always_sampled
 from batchkit.jsonio import Json
@@ -77,6 +79,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     example: Json = field(default_factory=dict)
     requests: list[ExampleRequest] = field(default_factory=list)  # One of each probe, judge and comparison.
+    # By kind of call. It is for the engine, which prices the rest of a study by it.
+    shared_input: dict[Target, dict[str, SharedInput]] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_slowed(self) -> bool:
@@ -84,7 +88,9 @@ class Plan:
         return self.waits > 2 * self.waits_without_budget
 
     def as_dict(self) -> Json:
-        return asdict(self)
+        fields = asdict(replace(self, shared_input={}))
+        del fields["shared_input"]
+        return fields
 
 
 def unpriced_error(model_ids: list[str]) -> InputError:
@@ -153,6 +159,7 @@ def _count(tx: Tx, proposal: Proposal, plan: Plan) -> CallCounter:
 
 def _price(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: CostEstimator, plan: Plan) -> None:
     plan.models = estimator.by_model(counter.groups)
+    plan.shared_input = estimator.shared_input(counter.groups)
     plan.preflight_calls = sum(model.preflight_calls for model in plan.models)
     if estimator.assumed_prices:
         names = ", ".join(sorted(estimator.assumed_prices))
@@ -180,7 +187,7 @@ def _count_waits(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: Co
     if budget := proposal.budget:
         budgeting = Budgeting(tx, proposal, budget, counter, plan.worst_usd or 0)
         plan.budget_hard, plan.overrun_usd = budget.hard, budgeting.overrun_usd()
-        chain = budgeting.waits(chain, estimator.saved_usd)
+        chain = budgeting.waits(chain, estimator.saved_usd, estimator.most_saved_usd)
         if chain.most > counter.waits.most:
             plan.full_speed_usd = budgeting.full_speed_usd()
             plan.full_speed_max_tokens = budgeting.full_speed_max_tokens()

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.calls.preamble import Preamble
 from batchkit.domain.calls.probe import Probe
 from batchkit.domain.calls.spec import CallSpec
-from batchkit.domain.lanes import CacheHits
+from batchkit.domain.lanes import CacheHits, Sharing
 from batchkit.engine.policies import caching, prefixes
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN, Node, Prompt, Target, size_of
 from batchkit.grid.compile.stencil import NodeInRows
@@ -44,17 +45,20 @@ class _Request(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Marked:
-    """The calls that mark text for the cache, the tokens that they mark, and those whose price they should save."""
+class SharedTokens:
+    """The input that some calls mark for the cache, or that requests for several answers do not send again."""
 
-    calls: int = 0
-    tokens: float = 0.0
-    saved: float = 0.0
+    calls: int = 0  # That mark any.
+    prefixes: float = 0.0
+    samples: float = 0.0
+    readable: float = 0.0  # Of both, what an earlier call has written.
+    saved: float = 0.0  # The tokens whose price that should save,
+    most_saved: float = 0.0  # and would if the cache nearly always hit.
+    needs_trial: bool = False
 
-    def add(self, calls: int, tokens: float, gain: float) -> None:
-        self.calls += calls
-        self.tokens += tokens
-        self.saved += tokens * gain
+    @property
+    def sharing(self) -> Sharing:
+        return "sample" if self.samples else "prefix"
 
 
 @dataclass(slots=True)
@@ -104,43 +108,52 @@ class SharedText:
                     opening, nodes = alike, alike.nodes
             self._count_request(opening, nodes, row)
 
-    def saved_tokens(self, hits: CacheHits, reply: float) -> float:
-        """The saving, in tokens of input. `reply` is the size of each reply that a call sends."""
+    def tokens(self, hits: Mapping[Sharing, CacheHits], reply: float) -> SharedTokens:
+        """`hits` is what the lane has measured, and `reply` the size of each reply that a call sends."""
         self.end_run()
-        if self.rules:
-            return self._marked(self.rules, hits, reply).saved
-        return sum(
-            calls * request.tokens(reply) * (1 - math.ceil(request.alike / self.most_answers) / request.alike)
-            for request, calls in self._wholes.items()
-        )
+        if self.rules is None:
+            unsent = sum(
+                calls * request.tokens(reply) * (1 - math.ceil(request.alike / self.most_answers) / request.alike)
+                for request, calls in self._wholes.items()
+            )
+            return SharedTokens(samples=unsent, saved=unsent, most_saved=unsent)
+        marked = self._marked(self.rules, reply)
+        measured = hits.get(marked.sharing, CacheHits(0, 0))
+        marked.needs_trial = measured.offered < caching.EVIDENCE
+        cannot_afford_trial = marked.needs_trial and marked.calls < prefixes.fewest_for_trial(self.rules)
+        return SharedTokens() if cannot_afford_trial or prefixes.has_failed(self.rules, measured) else marked
 
-    def waiting_for_trial(self, hits: CacheHits, reply: float, output_cost: float) -> Node | None:
+    def waiting_for_trial(self, marked: SharedTokens, output_cost: float) -> Node | None:
         """The first of the nodes whose calls will wait for a trial of the cache, if any will.
 
         `output_cost` is what each call's reply should cost, in tokens of input.
         """
         first = self._first
-        if self.rules is None or first is None or hits.offered >= caching.EVIDENCE:
+        if self.rules is None or first is None or not marked.needs_trial:
             return None
         if not prefixes.ends_here(first.kind, first.parent is not None, first.later_turns):
             return None
-        self.end_run()
-        marked = self._marked(self.rules, hits, reply)
-        cost = marked.tokens + marked.calls * output_cost
-        return first if marked.calls and prefixes.worth_a_wait(self.rules, marked.tokens, cost) else None
+        tokens = marked.prefixes + marked.samples
+        return first if prefixes.worth_a_wait(self.rules, tokens, tokens + marked.calls * output_cost) else None
 
-    def _marked(self, rules: Caching, hits: CacheHits, reply: float) -> _Marked:
-        marked = _Marked()
+    def _marked(self, rules: Caching, reply: float) -> SharedTokens:
+        marked = SharedTokens()
         for (_, tokens), calls in self._heads.items():
-            if gain := prefixes.expected_gain(rules, calls):
-                marked.add(calls, calls * tokens, gain)
+            if prefixes.expected_gain(rules, calls):
+                marked.calls += calls
+                marked.prefixes += calls * tokens
+                marked.readable += (calls - 1) * tokens
         for request, calls in self._wholes.items():
-            size, gain = request.tokens(reply), prefixes.expected_gain(rules, request.alike)
-            if size >= rules.minimum and gain:
-                marked.add(0 if request.head_tokens else calls, calls * max(size - request.head_tokens, 0), gain)
-        if hits.offered >= caching.EVIDENCE:
-            return _Marked() if prefixes.has_failed(rules, hits) else marked
-        return marked if marked.calls >= prefixes.fewest_for_trial(rules) else _Marked()
+            size = request.tokens(reply)
+            if size >= rules.minimum and prefixes.expected_gain(rules, request.alike):
+                beyond_heads = calls * max(size - request.head_tokens, 0)
+                marked.calls += 0 if request.head_tokens else calls
+                marked.samples += beyond_heads
+                marked.readable += beyond_heads * (request.alike - 1) / request.alike
+        if whole := marked.prefixes + marked.samples:
+            marked.saved = whole * caching.gain(rules, caching.ASSUMED * marked.readable / whole)
+            marked.most_saved = whole * caching.gain(rules, prefixes.HOPED * marked.readable / whole)
+        return marked
 
     def _is_like(self, first: NodeInRows, later: NodeInRows, row: int) -> bool:
         """Whether two nodes ask the same in a row. To a cache, so do short probes of one long conversation."""

@@ -48,12 +48,13 @@ def full_speed(costs: Sequence[RoundCost], *, hard: bool) -> float:
     return max(generous + peak, MARGIN * generous) + 2 * one_call
 
 
-def less(costs: Sequence[RoundCost], saved: float) -> Sequence[RoundCost]:
-    """The costs after a saving of so many USD in all. What the calls reserve stays as it is."""
+def less(costs: Sequence[RoundCost], saved: float, most_saved: float) -> Sequence[RoundCost]:
+    """The costs after the expected and the highest saving, in USD. What the calls reserve stays as it is."""
     if saved <= 0:
         return costs
     share = max(1 - saved / sum(cost.expected for cost in costs), _LEAST_PAID)
-    return [replace(cost, lowest=share * cost.lowest, expected=share * cost.expected) for cost in costs]
+    least = max(1 - most_saved / sum(cost.lowest for cost in costs), _LEAST_PAID)
+    return [replace(cost, lowest=least * cost.lowest, expected=share * cost.expected) for cost in costs]
 
 
 def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -> int:

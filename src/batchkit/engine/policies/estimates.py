@@ -8,7 +8,7 @@ from batchkit.domain.calls.comparison import Comparison
 from batchkit.domain.calls.judge import Judge
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.calls.verdicts import EXPLANATION
-from batchkit.domain.lanes import StoredShape
+from batchkit.domain.lanes import SharedInput, StoredShape
 from batchkit.domain.requests import Shape
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN
 from batchkit.grid.compile.targets import VERDICT_CAP
@@ -83,8 +83,17 @@ def _writes_reasons(shape: Shape, kind: str) -> bool:
 
 def expected(price: Price, load: Load, output: float, reply: float, input_scale: float = 1) -> float:
     """`output` is the tokens that each call writes, and `reply` those of each earlier reply that it sends."""
-    tokens = load.fixed / BYTES_PER_TOKEN + _carried(load, reply)
-    return load.calls * price.plain(input_scale * tokens / load.calls, output)
+    return load.calls * price.plain(input_scale * input_tokens(load, reply) / load.calls, output)
+
+
+def input_tokens(load: Load, reply: float) -> float:
+    return load.fixed / BYTES_PER_TOKEN + _carried(load, reply)
+
+
+def shared_tokens(load: Load, reply: float, shared: SharedInput) -> float:
+    """The part of the input that the calls have in common."""
+    in_prefixes = shared.prefixes * load.fixed / BYTES_PER_TOKEN
+    return in_prefixes + shared.samples * (input_tokens(load, reply) - in_prefixes)
 
 
 def longest_request(load: Load, reply: float) -> float:

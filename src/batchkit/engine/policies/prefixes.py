@@ -4,18 +4,22 @@ A marked call reads that text cheaply, or else pays to write it. So a few calls,
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from batchkit.domain.calls.kinds import KINDS
-from batchkit.domain.lanes import CacheHits
+from batchkit.domain.lanes import CacheHits, Sharing
 from batchkit.engine.policies.caching import ASSUMED, EVIDENCE, gain
 from batchkit.providers.families.traits import Caching
 
-SHARED = 1  # In place of the tokens that a call is offered by its parent: it reads what other calls write.
+# In place of the tokens that a call is offered by its parent, where it reads what other calls write.
+OFFERED: Mapping[Sharing, int] = {"prefix": 1, "sample": 2}
+SHARING_OF = {offered: sharing for sharing, offered in OFFERED.items()}
+HOPED = 0.95  # The highest hit rate that is counted on before a trial.
 _LEAST_GAIN = 0.1  # Of a marked token's price.
 _TRIAL_SHARE = 0.08  # Of the lane's bill: the most that a trial can lose.
 _FEWEST_IN_TRIAL, _MOST_IN_TRIAL = 12, 100
+_MOST_ADVANCED = 24  # Calls in a trial that is afforded only by calls which a budget has yet to admit.
 _WORTH_A_WAIT = 0.2  # The share of their cost that calls must be expected to save, to wait for a trial.
 _LIVE_TRIAL, _LIVE_EVIDENCE = 16, 40  # One live call in so many is marked, until so many have been.
 _SHARED_AFTER = 4  # Live calls with one head.
@@ -31,6 +35,8 @@ class Sharer(NamedTuple):
     tokens: int
     reply: float  # What its reply should cost, in tokens of input.
     ends_here: bool
+    head_is_conversation: bool
+    planned_calls: int  # Under a budget, those of its shape and kind that mark text in the whole study.
 
 
 class Marks(NamedTuple):
@@ -38,6 +44,8 @@ class Marks(NamedTuple):
 
     head: bool
     whole: bool
+    sharing: Sharing
+    tokens: int  # Up to the last mark.
 
 
 class LiveHeads:
@@ -58,12 +66,17 @@ class LiveHeads:
 
 class Choice(NamedTuple):
     marks: Mapping[int, Marks]  # By call.
-    is_trial: bool = False
+    trials: frozenset[Sharing] = frozenset()
     held: frozenset[int] = frozenset()  # The calls that wait for the trial.
 
 
 def has_failed(rules: Caching, hits: CacheHits) -> bool:
     return hits.offered >= EVIDENCE and gain(rules, hits.hit / hits.offered) <= 0
+
+
+def likely_gain(rules: Caching, hits: CacheHits, unmeasured_rate: float) -> float:
+    """The share of its price that is saved on marked text. Where that would be a loss, none is marked."""
+    return max(gain(rules, hits.hit / hits.offered if hits.offered >= EVIDENCE else unmeasured_rate), 0)
 
 
 def expected_gain(rules: Caching, sharers: int) -> float:
@@ -88,26 +101,56 @@ def worth_a_wait(rules: Caching, marked_tokens: float, cost: float) -> bool:
 
 
 def choose(
-    rules: Caching, hits: CacheHits, sharers: Mapping[int, Sharer], spent: float, lost: float, *, on_trial: bool
+    rules: Caching,
+    hits: Mapping[Sharing, CacheHits],
+    sharers: Mapping[int, Sharer],
+    spent: float,
+    lost: float,
+    on_trial: Container[Sharing],
 ) -> Choice:
     """The marks of a batch. The lane has `spent` so much, and `lost` so much of it to the cache, in tokens of input.
 
-    `on_trial` says that a trial is still in flight.
+    Each kind of sharing has a trial of its own. Those `on_trial` have one in flight.
     """
-    marks = _marks(rules, sharers)
-    if hits.offered >= EVIDENCE:
-        return Choice({} if has_failed(rules, hits) else marks)
-    at_stake = sum(_marked_tokens(sharers[call], own) for call, own in marks.items())
-    end_here = all(sharers[call].ends_here for call in marks)
+    by_sharing: dict[Sharing, dict[int, Marks]] = defaultdict(dict)
+    for call, own in _marks(rules, sharers).items():
+        by_sharing[own.sharing][call] = own
+    chosen: dict[int, Marks] = {}
+    trials, held = set[Sharing](), set[int]()
+    for sharing, marks in by_sharing.items():
+        if hits[sharing].offered >= EVIDENCE:
+            chosen |= {} if has_failed(rules, hits[sharing]) else marks
+            continue
+        if sharing not in on_trial:
+            trial = _trial(rules, sharers, marks, spent / len(by_sharing), lost / len(by_sharing))
+            if not trial:
+                continue
+            chosen |= trial
+            trials.add(sharing)
+        if _should_wait(rules, sharers, marks):
+            held.update(marks)
+    return Choice(chosen, frozenset(trials), frozenset(held.difference(chosen)))
+
+
+def _should_wait(rules: Caching, sharers: Mapping[int, Sharer], marks: Mapping[int, Marks]) -> bool:
     cost = sum(sharers[call].tokens + sharers[call].reply for call in marks)
-    held = frozenset(marks if end_here and worth_a_wait(rules, at_stake, cost) else ())
-    if on_trial:
-        return Choice({}, held=held)
+    end_here = all(sharers[call].ends_here for call in marks)
+    return end_here and worth_a_wait(rules, sum(own.tokens for own in marks.values()), cost)
+
+
+def _trial(
+    rules: Caching, sharers: Mapping[int, Sharer], marks: Mapping[int, Marks], spent: float, lost: float
+) -> dict[int, Marks]:
+    """The calls that go first, or none if too few can be afforded."""
+    end_here = all(sharers[call].ends_here for call in marks)
     share = _TRIAL_SHARE if end_here else _TRIAL_SHARE / 2  # Conversations may be making a trial of their own.
-    trial = _marks(rules, _affordable(sharers, marks, (share * (at_stake + spent) - lost) / (rules.write - 1)))
-    if len(trial) < _FEWEST_IN_TRIAL:
-        return Choice({})
-    return Choice(trial, True, held.difference(trial))
+    at_stake = sum(own.tokens for own in marks.values())
+    # A budget admits calls in waves, of which each may be too small for a trial that the study can well afford.
+    planned = min(sharers[call].planned_calls for call in marks)
+    advanced = min(share * planned, _MOST_ADVANCED * (rules.write - 1)) * at_stake / len(marks)
+    may_lose = max(share * (at_stake + spent), advanced) - lost
+    trial = _marks(rules, _affordable(sharers, marks, may_lose / (rules.write - 1)))
+    return trial if len(trial) >= _FEWEST_IN_TRIAL else {}
 
 
 def marks_live_call(rules: Caching, hits: CacheHits, lot: int, tokens: int, spent: float, lost: float) -> bool:
@@ -129,12 +172,9 @@ def _marks(rules: Caching, sharers: Mapping[int, Sharer]) -> dict[int, Marks]:
         whole = sharer.tokens >= rules.minimum and expected_gain(rules, alike) > 0
         head = sharer.head_tokens >= rules.minimum and begin_alike > alike and expected_gain(rules, begin_alike) > 0
         if head or whole:
-            marks[call] = Marks(head, whole)
+            sharing: Sharing = "sample" if whole or sharer.head_is_conversation else "prefix"
+            marks[call] = Marks(head, whole, sharing, sharer.tokens if whole else sharer.head_tokens)
     return marks
-
-
-def _marked_tokens(sharer: Sharer, marks: Marks) -> int:
-    return sharer.tokens if marks.whole else sharer.head_tokens
 
 
 def _affordable(sharers: Mapping[int, Sharer], marks: Mapping[int, Marks], tokens: float) -> dict[int, Sharer]:
@@ -143,7 +183,7 @@ def _affordable(sharers: Mapping[int, Sharer], marks: Mapping[int, Marks], token
     in_order = sorted(marks, key=lambda call: (-heads[sharers[call].head], sharers[call].head, sharers[call].whole))
     taken = {}
     for call in in_order[:_MOST_IN_TRIAL]:
-        tokens -= _marked_tokens(sharers[call], marks[call])
+        tokens -= marks[call].tokens
         if tokens < 0:
             break
         taken[call] = sharers[call]

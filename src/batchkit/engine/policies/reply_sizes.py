@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from batchkit.domain.lanes import LaneTotals, ReplySizes, StoredShape
+from batchkit.domain.lanes import Lane, LaneTotals, ReplySizes, StoredShape
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN
 
 _DOUBT = 3  # One reply is taken to be a quarter of the mean, and thirty to be nine tenths of it.
@@ -45,3 +45,15 @@ def share_paid(totals: LaneTotals) -> float:
     """What a lane's calls have cost, as a share of what they would have with no prompt cache."""
     uncached = totals.cost_usd + totals.saved_caching_usd
     return totals.cost_usd / uncached if totals.cost_usd and uncached > 0 else 1
+
+
+def share_to_pay(lane: Lane) -> float:
+    """As `share_paid`, for the next call. What batches saved on shared text alone says nothing of other calls."""
+    cached_shared_text = lane.batches and any(hits.offered for hits in lane.shared_hits.values())
+    return 1 if cached_shared_text and not lane.cache_hits.offered else share_paid(lane.totals)
+
+
+def after_caching(plain_usd: float, saved_usd: float, paid: float) -> float:
+    """The cost of calls that should save so much on shared text, in a lane that has `paid` this share so far."""
+    # The lane's share may hold that saving already, so the two are never added.
+    return min(plain_usd - saved_usd, paid * plain_usd) if saved_usd else paid * plain_usd

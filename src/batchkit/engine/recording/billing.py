@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from batchkit.domain.lanes import Lane, LaneTotals, ReplySizes
+from batchkit.domain.lanes import Lane, LaneTotals, ReplySizes, Sharing
 from batchkit.domain.requests import Tier, Usage
 from batchkit.engine.policies import caching, prefixes
 from batchkit.providers import registry
@@ -27,8 +27,8 @@ class Bill:
         self._uncosted: Counter[int] = Counter()
         self._cache_offered = 0
         self._cache_hit = 0.0
-        self._prefix_offered = 0
-        self._prefix_hit = 0.0
+        self._shared_offered: Counter[Sharing] = Counter()
+        self._shared_hit: dict[Sharing, float] = defaultdict(float)
 
     def add(self, reply: Reply, node: StoredNode, batch_id: int, tier: Tier, offered: int) -> float | None:
         """Add a reply, and return its cost, or None if that is unknown. It could read `offered` tokens from a cache."""
@@ -36,8 +36,9 @@ class Bill:
         self._served_model = reply.model or self._served_model
         self._answered[batch_id] += 1
         if usage:
-            self._measure(usage, node, offered)
-        self._prefix_offered += offered == prefixes.SHARED
+            self._measure(usage, reply.joint_input or usage.input, node, offered)
+        if sharing := prefixes.SHARING_OF.get(offered):
+            self._shared_offered[sharing] += 1
         price = self._price("flex" if reply.flex and tier != "batch" else tier, reply.model)
         standard = self._price("standard", reply.model)
         cost = _cost(reply, price)
@@ -58,23 +59,24 @@ class Bill:
     def write(self, tx: Tx) -> None:
         cache_hits = caching.with_more(self._lane.cache_hits, self._cache_offered, self._cache_hit)
         lanes.add_replies(tx, self._lane.id, self.totals, self._served_model, cache_hits)
-        if self._prefix_offered:
-            prefix_hits = caching.with_more(self._lane.prefix_hits, self._prefix_offered, self._prefix_hit)
-            lanes.set_prefix_hits(tx, self._lane.id, prefix_hits)
+        for sharing, offered in self._shared_offered.items():
+            hits = caching.with_more(self._lane.shared_hits[sharing], offered, self._shared_hit[sharing])
+            lanes.set_shared_hits(tx, self._lane.id, sharing, hits)
         for shape_id, sizes in self._sizes.items():
             shapes.add_sizes(tx, shape_id, sizes)
         batches.add_replies(tx, self._answered, self._uncosted)
 
-    def _measure(self, usage: Usage, node: StoredNode, offered: int) -> None:
+    def _measure(self, usage: Usage, prompt_tokens: int, node: StoredNode, offered: int) -> None:
+        """`prompt_tokens` is the whole prompt, of which `usage` has only a share if it had several answers."""
         sizes = self._sizes[node.shape_id or 0]
         sizes.measured += 1
         sizes.output_tokens += usage.output
         sizes.thinking_tokens += usage.thinking
-        sizes.input_tokens += usage.input
+        sizes.input_tokens += prompt_tokens
         sizes.fixed_bytes += node.fixed
         sizes.replies_sent += node.replies
-        if offered == prefixes.SHARED:
-            self._prefix_hit += usage.cache_read / max(usage.cache_read + usage.cache_write, 1)
+        if sharing := prefixes.SHARING_OF.get(offered):
+            self._shared_hit[sharing] += usage.cache_read / max(usage.cache_read + usage.cache_write, 1)
         elif offered:
             self._cache_offered += 1
             self._cache_hit += min(usage.cache_read / offered, 1)

@@ -146,7 +146,7 @@ def _stored(answer: ReceivedReply, reply: Reply, tools_answered: bool, history_d
             finish = "empty"
     if usage := reply.usage:
         tokens = max(usage.output, len(reply.text) // BYTES_PER_TOKEN)
-        cached = 0 if answer.offered == prefixes.SHARED else usage.cache_read + usage.cache_write
+        cached = 0 if answer.offered in prefixes.SHARING_OF else usage.cache_read + usage.cache_write
     else:
         tokens, cached = len(reply.text.encode()), 0
     return NewReply(

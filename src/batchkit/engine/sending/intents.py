@@ -10,7 +10,7 @@ from batchkit.domain.requests import Tier
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine import tickets
 from batchkit.engine.job import Abandoned, LaneJob
-from batchkit.engine.policies import estimates, reply_sizes
+from batchkit.engine.policies import estimates, prefixes, reply_sizes
 from batchkit.engine.policies.estimates import MeanSizes
 from batchkit.engine.sending.packing import Packed
 from batchkit.providers.prices import Price
@@ -53,11 +53,21 @@ class Purse:
         held, excess = packed.worst, self._job.lane.excess_usd
         if self._shapes and not packed.error and (sizes := self._sizes(packed.call.shape_id, packed.kind)):
             price, input_scale, output = sizes
-            held = min(held, price.plain(input_scale * packed.tokens, output))
+            plain = price.plain(input_scale * packed.tokens, output)
+            saved = input_scale * self._saved_tokens(packed) * price.rates(0).input
+            held = min(held, reply_sizes.after_caching(plain, saved, reply_sizes.share_to_pay(self._job.lane)))
         return Reservation(packed.worst + excess, held + excess)
 
+    def _saved_tokens(self, packed: Packed) -> float:
+        """On the text that a call shares, at the hit rate that has been measured."""
+        rules, marks = self._job.model.prefix_caching, packed.marks
+        if not (rules and marks):
+            return 0
+        hits = self._job.lane.shared_hits[marks.sharing]
+        return min(marks.tokens, packed.tokens) * prefixes.likely_gain(rules, hits, 0)
+
     def _sizes_of(self, shape_id: int, kind: str) -> tuple[Price, float, float] | None:
-        """Under a soft budget: the price after caching, the scale of the input, and the size of the reply."""
+        """Under a soft budget: the price, the scale of the input, and the size of the reply."""
         lane, model = self._job.lane, self._job.model
         price = model.price("batch" if self._tier == "batch" else "standard", lane.served_model)
         if price is None:
@@ -67,7 +77,7 @@ class Purse:
         output = guess if is_preflight else reply_sizes.generous(pool, guess)
         # A packed request is known more closely than its node, so the scale can only show text that is denser.
         input_scale = max(reply_sizes.input_scale(pool, self._means.reply(lane.id, kind, 0)), 1)
-        return price.scaled(reply_sizes.share_paid(lane.totals)), input_scale, output
+        return price, input_scale, output
 
 
 def commit(

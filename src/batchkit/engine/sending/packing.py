@@ -28,14 +28,15 @@ class Packed(NamedTuple):
     body: Json
     tokens: int  # An estimate of its input.
     worst: float  # USD, and 0 where the price is unknown.
-    offered: int  # Tokens that it could read from the cache, or `prefixes.SHARED`.
+    offered: int  # Tokens that it could read from the cache, or one of `prefixes.OFFERED`.
     error: str | None = None  # Why it cannot be sent.
     reply_worst: float = 0.0  # The part of `worst` that is for its reply.
     kind: str = ""
+    marks: Marks | None = None  # Of the text that it shares with other calls.
 
     def without_prompt(self) -> "Packed":
         """What one more answer to the same request adds."""
-        return self._replace(tokens=0, worst=self.reply_worst)
+        return self._replace(tokens=0, worst=self.reply_worst, marks=None)
 
 
 def pack(
@@ -129,7 +130,7 @@ class _Packer:
             if marks and marks.head:
                 request.shared = sharing.end_of_head(node, self.histories.exchanges.prompts, history)
             if marks and not request.cache:
-                request.cache, offered = marks.whole, prefixes.SHARED
+                request.cache, offered = marks.whole, prefixes.OFFERED[marks.sharing]
 
         if tools or shape.schema:
             most_tokens += TOOL_OVERHEAD
@@ -141,7 +142,8 @@ class _Packer:
         input_rate, output_rate = self.price.worst_rates(most_tokens, writes=writes_cache) if self.price else (0, 0)
         reply_worst = self.model.most_output(shape) * output_rate
         worst = most_tokens * input_rate + reply_worst
-        return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst, node.kind)
+        marks = marks if offered in prefixes.SHARING_OF else None
+        return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst, node.kind, marks)
 
     def _seed(self, pick: Ready, node: StoredNode, grid_seed: int) -> int:
         """A seed of 31 bits that is this request's own, so that replicates still differ."""

@@ -38,11 +38,12 @@ class _Size(NamedTuple):
 def for_batch(job: LaneJob, picks: Sequence[Ready], in_flight: Sequence[Batch]) -> Choice:
     """Which of these calls mark what they share, and which wait for a trial."""
     rules = _rules(job)
-    if rules is None or prefixes.has_failed(rules, job.lane.prefix_hits):
+    if rules is None:
         return Choice({})
     sharers = job.runtime.bulk(_sharers, job, picks, rules)
-    on_trial = any(batch.label == job.lane.prefix_trial for batch in in_flight)
-    choice = prefixes.choose(rules, job.lane.prefix_hits, sharers, *_spent_and_lost(job), on_trial=on_trial)
+    labels = {batch.label for batch in in_flight}
+    on_trial = [sharing for sharing, label in job.lane.trials.items() if label in labels]
+    choice = prefixes.choose(rules, job.lane.shared_hits, sharers, *_spent_and_lost(job), on_trial)
     return choice._replace(held=frozenset()) if job.study.deadline_at else choice
 
 
@@ -56,8 +57,8 @@ def for_live_call(job: LaneJob, pick: Ready, node: StoredNode, prompts: Prompts)
     if tokens < rules.minimum or not job.runtime.live_heads.is_shared(hash((node.shape_id, head)), pick.id):
         return None
     lot = pick.rank + ids.replicate_of(pick.id)  # A rank ends in a hash of the cell.
-    marked = prefixes.marks_live_call(rules, job.lane.prefix_hits, lot, tokens, *_spent_and_lost(job))
-    return Marks(head=True, whole=False) if marked else None
+    marked = prefixes.marks_live_call(rules, job.lane.shared_hits["prefix"], lot, tokens, *_spent_and_lost(job))
+    return Marks(head=True, whole=False, sharing="prefix", tokens=tokens) if marked else None
 
 
 def end_of_head(node: StoredNode, prompts: Prompts, history: History) -> CacheMark | None:
@@ -125,6 +126,12 @@ def _sharers(job: LaneJob, picks: Sequence[Ready], rules: Caching) -> dict[int, 
         sizes = dict(_sizes(tx, _to_measure(node_of, wholes, rules)))
     replies = MeanSizes.of(stored_shapes, 1).by_shape
     rates = _rates(job)
+    planned = {
+        (stored.id, kind): shared.sure_calls
+        for stored in stored_shapes
+        for kind, shared in stored.shared.items()
+        if job.study.budget
+    }
     sharers = {}
     for call, node in node_of.items():
         size = sizes.get(wholes[call], _Size(0, 0))
@@ -134,7 +141,16 @@ def _sharers(job: LaneJob, picks: Sequence[Ready], rules: Caching) -> dict[int, 
             head, head_tokens = heads[node.id]
         reply = replies.get(node.shape_id or 0, 0) * rates.output / rates.input
         ends_here = prefixes.ends_here(node.kind, node.parent_id is not None, node.later_turns)
-        sharers[call] = Sharer(head, head_tokens, wholes[call], size.tokens or head_tokens, reply, ends_here)
+        sharers[call] = Sharer(
+            head,
+            head_tokens,
+            wholes[call],
+            size.tokens or head_tokens,
+            reply,
+            ends_here,
+            node.kind == Probe.kind,
+            planned.get((node.shape_id or 0, node.kind), 0),
+        )
     return sharers
 
 

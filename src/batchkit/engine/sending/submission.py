@@ -73,8 +73,8 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: S
             if joined:
                 batches.set_joined(tx, batch.id, len(joined))
             lanes.stop_holding(tx, job.lane.id)
-            if shared.is_trial:
-                lanes.set_prefix_trial(tx, job.lane.id, label)
+            for on_trial in shared.trials:
+                lanes.set_trial(tx, job.lane.id, on_trial, label)
         size = lines.ends[count - 1]
         file.truncate(size)
         _upload_and_create(job, batch, file, size)

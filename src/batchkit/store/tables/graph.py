@@ -101,6 +101,9 @@ lanes = Table(
     counter("prefix_offered", Double),
     counter("prefix_hit", Double),
     Column("prefix_trial", Text),
+    counter("sample_offered", Double),
+    counter("sample_hit", Double),
+    Column("sample_trial", Text),
     counter("batches"),
     counter("unpriced"),
     counter("cost_usd", Double),
@@ -129,6 +132,7 @@ shapes = Table(
     counter("input_tokens"),
     counter("fixed_bytes"),
     counter("replies_sent"),
+    Column("shared", JsonText),
     Index("shapes_lane", "lane_id"),
 )
 
