@@ -54,6 +54,8 @@ def odd_grid(seed, folder):
     for name in ("kind", "true")[: rng.randint(0, 2)]:
         judge = {"models": [rng.choice([GPT, CLAUDE])], "prompt": rng.choice(JUDGES), "answer": "boolean"}
         where = rng.choice([{}, {"of": "ask"}, {"of": "conversation"}, {"when": "rating > 3"}])
+        if "branch" in grid["turns"][-1] and "when" in where:
+            where = {"when": "rating > 3 or tone == 'warm'"}
         grid["measures"][name] = {"judge": judge | {"repeats": rng.choice([1, 5])}, **where}
     if rng.random() < 0.4:
         grid["measures"]["right"] = {"of": "ask", "number": {"min": 0, "max": 99}, "equals": "{{ item.n }}"}

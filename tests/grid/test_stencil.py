@@ -48,6 +48,7 @@ STENCILLED = {
         "measures": {
             "kind": judged(RUBRIC + "{{ reply }}", repeats=3),
             "true": judged("{{ item.text }} {{ transcript }} {{ replies.ask }}"),
+            "calm": judged("{{ item.note }} {{ reply }}") | {"when": "kind or tone == 'warm'"},
             "right": {"of": "ask", "number": {"min": 0, "max": 99}, "equals": "{{ item.n }}"},
             "late": {"count": ["sorry"], "when": "item.n == 11"},
             "never": {"count": ["sorry"], "when": "item.n == 50"},

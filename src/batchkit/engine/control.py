@@ -25,6 +25,7 @@ from batchkit.store import (
     lanes,
     replacing,
     revisions,
+    same_verdicts,
     shapes,
     steps,
     studies,
@@ -72,6 +73,7 @@ def _revise(tx: Tx, study: StudyRecord, proposal: Proposal) -> None:
         advance.advance(tx, movable)
     if study.revision:  # One that an earlier revision left waiting may have missed what it waited for.
         advance.advance(tx, replacing.waiting_successors(tx, study.id))
+        advance.advance(tx, same_verdicts.waiting_among_arms(tx, study.id))
     for batch in batches.open_in(tx, study.id):
         if not any(call.wanted for call in calls.in_batch(tx, batch.id)):
             batches.ask_cancel(tx, batch.id, CancelReason.UNWANTED)
@@ -90,6 +92,7 @@ def start_trial(store: Store, proposal: Proposal) -> int:
         writer = trials.TrialWriter(tx, study, proposal.existing)
         for movable in writer.write_trial(proposal.blocks()):
             advance.advance(tx, movable)
+        advance.advance(tx, same_verdicts.waiting_among_arms(tx, study.id))
         _record(tx, study, proposal, writer)
         if study.budget_usd is not None:
             studies.set_allowance(tx, study.id, NOTHING_UNTIL_REVIEWED)

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from batchkit.domain.calls.gate import Gate
+from batchkit.domain.calls.judge import Judge
 from batchkit.domain.calls.quotes import Quote
 from batchkit.domain.calls.sides import NothingSaid
 from batchkit.domain.calls.spec import CallSpec
@@ -49,6 +50,7 @@ class _Decision:
     ask_again: bool = False
     opens_pass: bool = False
     may_be_stored: bool = False  # It replaces a call of an earlier revision.
+    may_be_shared: bool = False  # It is a verdict under a `when`, which another arm may want too.
     results: Sequence[NewToolResult] = ()
 
 
@@ -133,7 +135,11 @@ def _render(call: Unevaluated, spec: CallSpec, own: Exchange, quotes: Sequence[Q
     user = None if texts.user == own.user else texts.user  # A retried call has its text already.
     if texts.assistant is not None:
         return _Decision(call, "done", user=user, assistant=texts.assistant, user_is_cut=texts.user_is_cut)
-    return _Decision(call, "ready", user=user, user_is_cut=texts.user_is_cut, may_be_stored=bool(own.node.replaced_id))
+    stored = bool(own.node.replaced_id)
+    shared = isinstance(spec, Judge) and spec.when is not None
+    return _Decision(
+        call, "ready", user=user, user_is_cut=texts.user_is_cut, may_be_stored=stored, may_be_shared=shared
+    )
 
 
 def _read_verdict(call: Unevaluated, spec: CallSpec, own: Exchange, quotes: Sequence[Quote]) -> _Decision:
@@ -173,6 +179,7 @@ def _apply(tx: Tx, decisions: Sequence[_Decision]) -> None:
     for (old, new, step, error), moved in moves.items():
         calls.evaluated(tx, moved, CallState(old), CallState(new), step, error)
     settled += reuse.take_earlier_replies(tx, maybe_stored)
+    settled += reuse.take_other_arms_verdicts(tx, [each.call.id for each in decisions if each.may_be_shared])
     advance.advance(tx, loops.open_passes(tx, open_gates))
     advance.after(tx, settled)
     with_replies = [call for call in progress.values() if call.step or call.state is CallState.READING]

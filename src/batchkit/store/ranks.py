@@ -56,6 +56,8 @@ def _spread(block: Block, of_cells: Sequence[Value], combine: Callable[[Value, V
     for cell, own in zip(block.cells, of_cells, strict=True):
         for place in cell.places:
             values[place.node] = combine(values.get(place.node, own), own)
+            for other in place.node.other_arms:  # Its verdict may be bought by any of these.
+                values[other] = combine(values.get(other, own), own)
     for node in reversed(block.nodes):
         own = values.setdefault(node, of_cells[0])
         for need in node.needs:

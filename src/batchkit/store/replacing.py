@@ -128,7 +128,7 @@ def _places(tx: Tx, study_id: int, revision: int, cell_names: list[str]) -> dict
 def begun_before(tx: Tx, call_ids: Iterable[int]) -> dict[int, list[Progress]]:
     """By call, those that it replaces which are in flight or have a reply, and are no longer wanted; latest first.
 
-    A finished verdict counts though it is wanted, as it is during a trial.
+    A finished verdict counts though it is wanted, as it is during a trial. So does one that another arm bought for it.
     """
     found: dict[int, list[Progress]] = defaultdict(list)
     looking = {call_id: call_id for call_id in call_ids}
@@ -138,8 +138,10 @@ def begun_before(tx: Tx, call_ids: Iterable[int]) -> dict[int, list[Progress]]:
         for call_id, current in looking.items():
             if replaced_id := stored[ids.node_of(current)].replaced_id:
                 earlier[call_id] = ids.beside(call_id, replaced_id)
-        progress = call_store.progress(tx, list(earlier.values()))
-        for call_id, old_id in earlier.items():
+        other_arms = same_verdicts.of_other_arms(tx, set(earlier.values()))
+        candidates = [(call_id, each) for call_id, old in earlier.items() for each in (old, *other_arms.get(old, ()))]
+        progress = call_store.progress(tx, {old_id for _, old_id in candidates})
+        for call_id, old_id in candidates:
             old = progress.get(old_id)
             if old is None or not (old.step or old.state in (*ANSWERED, CallState.SENT)):
                 continue
@@ -156,7 +158,9 @@ def successors(tx: Tx, call_ids: Collection[int]) -> list[int]:
         return []
     of_study = nodes.c.id.between(*ids.serials(ids.study_of(min(call_ids))))
     found: list[int] = []
-    while call_ids:
+    followed: set[int] = set()  # A verdict may replace that of another arm, which leads back to it.
+    while call_ids := set(call_ids).union(*same_verdicts.of_other_arms(tx, call_ids).values()) - followed:
+        followed.update(call_ids)
         query = select(nodes.c.id, nodes.c.replaced_id)
         query = query.where(of_study, tx.among(nodes.c.replaced_id, set(map(ids.node_of, call_ids))))
         replacing = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from sqlalchemy import bindparam, select, update
 
@@ -109,6 +109,7 @@ class Reviser:
                 self._add_calls(node, new, shape_id, CallState.WAITING if must_wait else CallState.READY)
                 if must_wait:
                     movable += _movable(node, new, known, existing)
+        self._rows.quotes += _links_between_arms(chunk.nodes, added)
         self._update_nodes([node for node in chunk.nodes if node.key in known], known)
         self._add_cells(chunk.cells)
         self._rows.insert()
@@ -249,6 +250,16 @@ class Reviser:
             is_wrong = calls.c.wanted != (calls.c.replicate <= replicates)
             tx.run(update(calls).where(of_study, is_wrong).values(wanted=~calls.c.wanted))
         call_store.recount(self._tx, self._study.id)
+
+
+def _links_between_arms(listed: list[Node], added: Container[bytes]) -> set[QuoteRow]:
+    """The new rows by which arms' verdicts that ask the same wait for each other."""
+    return {
+        QuoteRow(other.id, node.id)
+        for node in listed
+        for other in node.other_arms
+        if node.key in added or other.key in added
+    }
 
 
 def _beyond(node: Node, node_id: int, stored: int) -> range:

@@ -5,16 +5,16 @@ from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Select, bindparam, select
 
 from batchkit.domain.calls.judge import Judge
 from batchkit.domain.states import CallState
 from batchkit.grid.compile.graph import Cell, Node
 from batchkit.jsonio import canonical
 from batchkit.store import calls as call_store
-from batchkit.store import known_nodes, shapes
+from batchkit.store import ids, known_nodes, shapes
 from batchkit.store.prompts import Prompts
-from batchkit.store.tables import calls, cells, places
+from batchkit.store.tables import calls, cells, places, quotes
 from batchkit.store.transaction import Tx
 
 
@@ -86,3 +86,33 @@ def answered(tx: Tx, call_ids: Collection[int]) -> set[int]:
     """Those of these calls that have their verdict."""
     query = select(calls.c.id).where(tx.among(calls.c.id, call_ids), calls.c.state == CallState.DONE)
     return set(tx.run(query).scalars())
+
+
+def of_other_arms(tx: Tx, call_ids: Collection[int]) -> dict[int, list[int]]:
+    """For those of these verdicts that have any, the calls by which other arms ask the same."""
+    if not call_ids:
+        return {}
+    linked = defaultdict(list)
+    query = _links_between_arms().where(tx.among(quotes.c.quoted_id, set(map(ids.node_of, call_ids))))
+    for node_id, other_id in tx.all(query):
+        linked[node_id].append(other_id)
+    return {
+        call_id: [ids.beside(call_id, other_id) for other_id in linked[ids.node_of(call_id)]]
+        for call_id in call_ids
+        if ids.node_of(call_id) in linked
+    }
+
+
+def waiting_among_arms(tx: Tx, study_id: int) -> list[int]:
+    """A study's waiting verdicts that another arm asks for too."""
+    linked = _links_between_arms().where(quotes.c.quoted_id.between(*ids.serials(study_id)))
+    query = select(calls.c.id).where(calls.c.node_id.in_(linked.with_only_columns(quotes.c.quoted_id)))
+    query = query.where(calls.c.id.between(*ids.calls(study_id)), calls.c.state == CallState.WAITING, calls.c.wanted)
+    return list(tx.run(query).scalars())
+
+
+def _links_between_arms() -> Select[tuple[int, int]]:
+    """Such verdicts are the only nodes that wait for each other."""
+    back = quotes.alias()
+    is_mutual = (back.c.quoted_id == quotes.c.node_id) & (back.c.node_id == quotes.c.quoted_id)
+    return select(quotes.c.quoted_id, quotes.c.node_id).join_from(quotes, back, is_mutual)

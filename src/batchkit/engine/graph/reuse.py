@@ -1,4 +1,4 @@
-"""Answering a call with the reply of the one that it replaces, where both make the very same request."""
+"""Answering a call with the reply of the one that it replaces, or of another arm's, where the request is the same."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -10,12 +10,13 @@ from batchkit.engine import waking
 from batchkit.engine.graph import advance
 from batchkit.engine.graph.histories import Histories
 from batchkit.expr.templates import TemplateMistake
-from batchkit.store import batches, calls, ids, replacing, shapes
+from batchkit.store import batches, calls, ids, replacing, same_verdicts, shapes
 from batchkit.store.calls import Progress
 from batchkit.store.transaction import Tx
 
 _CHUNK = 100  # Calls whose histories are in memory together.
 _UNDER_WAY = (CallState.SENT, *BEING_EVALUATED)
+_BUYING = (CallState.READY, CallState.SENT, CallState.READING)
 _FINAL = (CallState.DONE, CallState.SILENT)
 
 
@@ -41,6 +42,39 @@ def take_earlier_replies(tx: Tx, ready_calls: Sequence[int]) -> list[int]:
         _go_on_from(tx, at_rest, histories)
         answered += [new for new, old in at_rest.items() if old.state in _FINAL]
     return answered
+
+
+def take_other_arms_verdicts(tx: Tx, verdict_calls: Collection[int]) -> list[int]:
+    """Answer those of these newly ready verdicts that another arm has bought, and return them.
+
+    One waits if another arm is about to buy it, and is reconsidered when that call settles.
+    """
+    others_of = same_verdicts.of_other_arms(tx, verdict_calls)
+    if not others_of:
+        return []
+    progress = calls.progress(tx, set(others_of).union(*others_of.values()))
+    not_buying = set(others_of)  # So far as is decided.
+    sources, waiting = {}, []
+    for call_id, other_ids in others_of.items():
+        own = progress[call_id]
+        others = [progress[other_id] for other_id in other_ids if other_id in progress]
+        is_untouched = own.state is CallState.READY and own.step == 0
+        finished = [other for other in others if other.state in _FINAL]
+        buying = [other for other in others if other.wanted and other.state in _BUYING and other.id not in not_buying]
+        if is_untouched and finished:
+            sources[call_id] = finished[0]
+        elif is_untouched and buying:
+            waiting.append(call_id)
+        else:
+            not_buying.remove(call_id)
+    calls.move(tx, waiting, CallState.READY, CallState.WAITING)
+    replacing.copy_replies(tx, {call_id: source.id for call_id, source in sources.items()})
+    moves = defaultdict(list)
+    for call_id, source in sources.items():
+        moves[source.state, source.step].append(call_id)
+    for (state, step), call_ids in moves.items():
+        calls.answered(tx, call_ids, CallState.READY, state, step)
+    return list(sources)
 
 
 def wake_successors(tx: Tx, unwanted_calls: Collection[int]) -> None:

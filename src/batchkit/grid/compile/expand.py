@@ -9,6 +9,7 @@ from itertools import islice, product
 from batchkit.errors import GridError, Mistake
 from batchkit.expr.values import Level
 from batchkit.grid import limits
+from batchkit.grid.compile.arm_verdicts import link_verdicts
 from batchkit.grid.compile.binding import Binder
 from batchkit.grid.compile.cells import CellMaker
 from batchkit.grid.compile.comparisons import ComparisonMaker
@@ -82,6 +83,8 @@ class _Expansion:
         self._groups: dict[str, list[Model]] = {}
         for model in grid.models:
             self._groups.setdefault("" if "model" in compared or grid.only_imports else model.id, []).append(model)
+        is_any_conditional = any(measure.when for measure in grid.measures.values())
+        self._arms_may_share_verdicts = is_any_conditional and bool(design.branches)
         self._at_once = 1 if grid.draws else grid.replicates  # Replicates in a block.
         self._done = 0  # Combinations of levels; under `draws`, their replicates.
         self._conversations: list[tuple[ScriptPath, Cell]] = []  # Of the latest block.
@@ -189,6 +192,8 @@ class _Expansion:
             self.comparisons.add_to(conversations)
         block = finished([cell for _, cell in conversations], script.turns.nodes, replicates, self.pilot)
         list_forgotten(conversations)
+        if self._arms_may_share_verdicts:
+            link_verdicts(block.cells)
         self.work += script.work.done
         if self.pilot:
             self.calls += sum(node.replicates for node in block.nodes)

@@ -103,6 +103,7 @@ class Node:
     depth: int = 0  # How many gates it is behind.
     exits: tuple["Node", ...] = ()  # The gates of the loops that it waits for, any of which may end the wait.
     after_loop: bool = False  # Its size counts every pass of a loop that may end early.
+    other_arms: tuple["Node", ...] = ()  # The verdicts that ask the same, under the `when` of another arm.
     id: int = 0  # In the store.
 
     @property
