@@ -97,12 +97,16 @@ def spelled(where: str | Mapping[str, str | list[str]] | None, design: Design) -
         texts = given if isinstance(given, list) else [given]
         values: list[object] = list(texts)
         if name == "model":
-            models = design.grid.models
-            values = [v for text in texts for v in [m.label for m in models if text in (m.label, m.id)] or [text]]
+            values = [label for text in texts for label in _model_labels(text, design)]
         elif name.partition(".")[0] not in ("model", "id", *design.recorded):
             values = [_typed(text) for text in texts]
         parts.append(one_of(name, values))
     return all_of(parts)
+
+
+def _model_labels(text: str, design: Design) -> list[str]:
+    """The labels of the models that have this label or id, or else the text itself."""
+    return [model.label for model in design.grid.models if text in (model.label, model.id)] or [text]
 
 
 def _typed(text: str) -> object:

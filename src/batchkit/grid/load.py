@@ -59,8 +59,14 @@ def _design(read: Source) -> Design:
         lines = {mistake[:2] for mistake in [*mistakes, *found] if mistake.line}
         found += [mistake for mistake in early_mistakes(design) if mistake[:2] not in lines]
         # What only refers to a part that was dropped is no mistake of its own.
-        mistakes += [m for m in found if not dropped & set(re.findall(r"`(?:\w+\.)?([^`]+)`", m.message)[:1])]
+        mistakes += [mistake for mistake in found if _first_name(mistake.message) not in dropped]
     raise GridError(mistakes)
+
+
+def _first_name(message: str) -> str | None:
+    """The first name that a message quotes. Of `replies.jab`, that is `jab`."""
+    quoted = re.search(r"`(?:\w+\.)?([^`]+)`", message)
+    return quoted[1] if quoted else None
 
 
 def _validated(read: Source, mistakes: list[Mistake]) -> tuple[Grid | None, set[str]]:

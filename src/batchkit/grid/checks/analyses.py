@@ -10,12 +10,7 @@ from batchkit.grid.schema.analyses import Analysis, Hypothesis, Quantity
 from batchkit.suggestions import suggest
 
 Found = Iterator[tuple[Where, str]]
-_OF_CONDITIONS = (
-    "ever",
-    "first_turn",
-    "recovery",
-    "embedding",
-)  # Measures whose expressions are conditions.
+_OF_CONDITIONS = ("ever", "first_turn", "recovery", "embedding")  # Measures whose expressions are conditions.
 _OF_TABLES = ("turn", "id", "judge", "wording")  # What else may tell the rows of a table apart.
 
 

@@ -17,7 +17,8 @@ def refuse(path: Path | str, line: int | None, message: str) -> GridError:
 
 
 def too_large(path: Path, limit: int, *, unpacked: bool = False) -> GridError:
-    return refuse(path, None, f"the file is over the limit of {limit // 1_000_000} MB{' once unpacked' * unpacked}")
+    message = f"the file is over the limit of {limit // 1_000_000} MB"
+    return refuse(path, None, f"{message} once unpacked" if unpacked else message)
 
 
 @contextmanager

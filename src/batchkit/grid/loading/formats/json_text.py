@@ -26,9 +26,8 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
 
 
 _Events = Iterator[tuple[str, Any]]
-UNREADABLE = (
-    "(unreadable)"  # In a transcripts file, the one column of a line that is no JSON object. It holds the line.
-)
+# In a transcripts file, the one column of a line that is no JSON object. It holds the line.
+UNREADABLE = "(unreadable)"
 _NO_ARRAY = "a .json file must hold an array, with an object for each row"
 _DECODER = json.JSONDecoder(parse_int=Typed, parse_float=Typed, parse_constant=Typed, object_pairs_hook=_object)
 
@@ -126,7 +125,7 @@ def _rows_key(file: DataFile, arrays: dict[str, bool]) -> str:
     if len(likely) == 1:
         return likely[0]
     advice = f". Name the key that holds the rows in the grid, with `rows`: {', '.join(list(arrays)[:10])}"
-    raise file.refuse(None, _NO_ARRAY + advice * bool(arrays))
+    raise file.refuse(None, _NO_ARRAY + advice if arrays else _NO_ARRAY)
 
 
 def _streamed(file: DataFile) -> Iterator[Any]:
