@@ -130,15 +130,12 @@ def _positions(wanted: pl.Series, keys: pl.Series) -> pl.Series | None:
 def _searched(rows: pl.DataFrame, table: pl.DataFrame, on: Sequence[str]) -> pl.Series | None:
     """Where each row's match is in a table whose first key is an id that rises. A search then does a join's work."""
     wanted, ids = rows[on[0]], table[on[0]]
-    if (
-        not ids.dtype.is_integer()
-        or ids.is_empty()
-        or any(each[name].has_nulls() for each in (rows, table) for name in on)
-    ):
+    has_nulls = any(each[name].has_nulls() for each in (rows, table) for name in on)
+    if has_nulls or ids.is_empty() or not (ids.dtype.is_integer() and ids.dtype == wanted.dtype):
         return None
-    if not (wanted.is_sorted() and (ids.diff() > 0).all()):
+    if not (wanted.is_sorted() and ids.is_sorted() and ids.n_unique() == len(ids)):
         return None
-    positions = pl.Series(ids.to_numpy().searchsorted(wanted.to_numpy())).clip(upper_bound=len(ids) - 1)
+    positions = ids.search_sorted(wanted, side="left").clip(upper_bound=len(ids) - 1)
     is_match = pl.all_horizontal(table[name].gather(positions) == rows[name] for name in on)
     return pl.select(pl.when(is_match).then(positions)).to_series()
 

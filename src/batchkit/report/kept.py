@@ -9,7 +9,7 @@ from batchkit.measures.scorer import Scorer
 from batchkit.report.analyses import AnyTable
 from batchkit.store import frames
 
-_MOST_CALLS = 2_000_000  # About 400 MB. A larger study is read afresh for each search.
+_MOST_CALLS = 1_250_000  # About 500 MB with three measures. A larger study is read afresh for each search.
 
 
 class KeptReadings:

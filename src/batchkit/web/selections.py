@@ -11,7 +11,7 @@ from batchkit.api.browser import Member, NotFitted, Selection, Speaker, Walk
 from batchkit.web.site import address, page, selection_of, site_of, waiting, whole
 
 PAGE = 25  # Lines that are added to a list at a time.
-SEARCH_SECONDS = 0.1  # After this long, a search gives what it has found, and the page asks for more.
+SEARCH_SECONDS = 0.04  # After this long, a search gives what it has found, and the page asks for more.
 _MOST_LINES = 200  # That one answer holds.
 _CHOICES = 100  # A factor with more levels is typed.
 
