@@ -1,7 +1,7 @@
 """Calls and their nodes. Every change of a call's state is one guarded update. `CallState` has the picture."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -28,7 +28,7 @@ from batchkit.jsonio import Json, loads
 from batchkit.store import ids, tables
 from batchkit.store.columns import unescaped
 from batchkit.store.tables import calls, lanes, nodes, prompts, quotes, shapes, tallies
-from batchkit.store.transaction import Among, Tx
+from batchkit.store.transaction import Among, Query, Tx
 
 Split = Literal["replicate", "rank"] | None  # A column by which unfinished calls are summed apart.
 
@@ -134,30 +134,32 @@ _TO_EVALUATE = (
     .order_by(calls.c.id)
     .limit(bindparam("most"))
 )
+# OR FAIL spares each statement a journal of its own, in a temporary file. An error rolls the whole transaction back.
+_UPDATE = update(calls).prefix_with("OR FAIL", dialect="sqlite")
 _QUOTES = StoredNode._fields.index("quotes")
 _node = partial(tuple.__new__, StoredNode)  # Three times as quick as the constructor.
 _progress = partial(tuple.__new__, Progress)
 
 
 def nodes_by_id(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    return _stored_nodes(tx.about(_select_nodes, node_ids))
+    return _stored_nodes(tx.wide_about(_select_nodes, node_ids))
 
 
-def _select_nodes(among: Among) -> Executable:
+def _select_nodes(among: Among) -> Query:
     return _NODE.where(among(nodes.c.id))
 
 
 def with_ancestors(tx: Tx, node_ids: Collection[int]) -> dict[int, StoredNode]:
-    return _stored_nodes(tx.about(_select_with_ancestors, node_ids))
+    return _stored_nodes(tx.wide_about(_select_with_ancestors, node_ids))
 
 
-def _select_with_ancestors(among: Among) -> Executable:
+def _select_with_ancestors(among: Among) -> Query:
     line = select(nodes.c.id).where(among(nodes.c.id)).cte(recursive=True)
     line = line.union(select(nodes.c.parent_id).join(line, nodes.c.id == line.c.id))
     return _NODE.where(nodes.c.id.in_(select(line.c.id)))
 
 
-def _stored_nodes(rows: Sequence[tuple[Any, ...]]) -> dict[int, StoredNode]:
+def _stored_nodes(rows: Iterable[tuple[Any, ...]]) -> dict[int, StoredNode]:
     """By id. This runs for each earlier turn of each call that is sent."""
     return {
         row[0]: _node(row if row[_QUOTES] is None else (*row[:_QUOTES], loads(row[_QUOTES]), *row[_QUOTES + 1 :]))
@@ -307,7 +309,7 @@ def _move(
     """Move calls, keep the tallies true, and return how many moved."""
     if not call_ids:
         return 0
-    query = update(calls).where(tx.among(calls.c.id, call_ids), calls.c.state == old, *guards)
+    query = _UPDATE.where(tx.among(calls.c.id, call_ids), calls.c.state == old, *guards)
     query = query.values({"state": new, "batch_id": None} | values)
     moved = tx.raw(query.returning(calls.c.shape_id, calls.c.turn, calls.c.wanted))
     for (shape_id, turn, wanted), count in Counter(moved).items():

@@ -1,7 +1,7 @@
 """A transaction, with the bulk operations that each database does its own way."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -35,6 +35,7 @@ from sqlalchemy.dialects import sqlite
 from batchkit.jsonio import dumps, loads
 
 Row = sqlalchemy.Row[*tuple[Any, ...]]  # As a query gives it. It never leaves the store.
+Query = Select[*tuple[Any, ...]]
 Among = Callable[[ColumnElement[Any]], ColumnElement[bool]]  # Says that a column holds one of the ids in question.
 Named = TypeVar("Named", bound=tuple[Any, ...])
 _ROWS_AT_ONCE = 25  # In one INSERT, which SQLite does in little more than half the time of as many single ones.
@@ -54,6 +55,17 @@ def _among(listed: BindParameter[str], postgres: bool, column: ColumnElement[Any
 @cache
 def _built(query: Callable[[Among], Executable], postgres: bool) -> Executable:
     return query(partial(_among, bindparam("ids", type_=String), postgres))
+
+
+def _by_column(query: Query, postgres: bool) -> Query:
+    """A query for one row, which holds each column of this one as a JSON list."""
+    gathered = func.json_agg if postgres else func.json_group_array
+    return select(*(cast(gathered(column), Text) for column in query.subquery().columns))
+
+
+@cache
+def _built_by_column(query: Callable[[Among], Query]) -> Query:
+    return _by_column(query(partial(_among, bindparam("ids", type_=String), False)), postgres=False)
 
 
 class Tx:
@@ -82,14 +94,19 @@ class Tx:
         """As `raw`, for a query about some ids. It is built only once, since that takes longer than a small query."""
         return self.raw(_built(query, self.postgres), ids=self._listed(ids)) if ids else ()
 
-    def columns(self, query: Select[*tuple[Any, ...]]) -> list[list[Any]]:
+    def wide_about(self, query: Callable[[Among], Query], ids: Collection[int]) -> Iterable[tuple[Any, ...]]:
+        """As `about`, for rows of many numbers and short texts, in no order. SQLite gives those quicker as JSON."""
+        if self.postgres or not ids:
+            return self.about(query, ids)
+        lists = self.raw(_built_by_column(query), ids=self._listed(ids))[0]
+        return zip(*map(loads, lists), strict=True)
+
+    def columns(self, query: Query) -> list[list[Any]]:
         """A query's columns, with its rows in no order. They come as JSON, in a third of the time that rows take.
 
         No column's type converts its values, and SQLite gives truth values as 0 and 1.
         """
-        gathered = func.json_agg if self.postgres else func.json_group_array
-        lists = select(*(cast(gathered(column), Text) for column in query.subquery().columns))
-        return [loads(each or "[]") for each in self.raw(lists)[0]]
+        return [loads(each or "[]") for each in self.raw(_by_column(query, self.postgres))[0]]
 
     def one(self, statement: Executable, **parameters: Any) -> Row | None:
         """The first row, or None."""
