@@ -199,6 +199,8 @@ def _value(absent: str | None, reading: str | None) -> Any:
 
 def _codes(values: Values, calls: pl.DataFrame) -> pl.Series:
     """The code of each call's value. Its two columns of text are quicker to tell apart as one."""
+    if calls.is_empty():  # With nothing to replace, Polars would leave the column as text.
+        return values.encode([])
     texts = calls["absent"].fill_null(calls["reading"])
     distinct = calls.select("absent", "reading")[texts.arg_unique()]
     codes = values.encode(_value(*row) for row in distinct.iter_rows())
