@@ -42,7 +42,7 @@ LISTS = {
     "A text in replies": "text=thomas would&in=replies",
 }
 LANDINGS = 3  # Each brings the last turn of a tenth of the conversations.
-POLL_SECONDS = 0.25  # As in dashboard.js.
+POLL_SECONDS = 0.1  # As in dashboard.js.
 TIMES = 5  # That each kind of page is opened.
 RAW_BYTES = 1_000  # Of a provider's whole answer, which the ledger keeps.
 

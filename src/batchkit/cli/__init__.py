@@ -1,6 +1,7 @@
 """The `batchkit` command. Its modules import little at the top, so that `--help` answers at once."""
 
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -51,6 +52,7 @@ def _options(
 
 def main() -> None:
     gc.set_threshold(400_000, 20, 100)  # Bulk work makes millions of objects and hardly any cycles.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or NumPy's idle threads spin for a tenth of a second.
     streams.install()
     signals.exit_cleanly()
     try:

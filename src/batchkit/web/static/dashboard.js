@@ -2,7 +2,7 @@
 "use strict";
 
 const REFRESH_MS = 2000;
-const SOON_MS = 250; // For a part that is waiting for work to end.
+const SOON_MS = 100; // For a part that is waiting for work to end.
 const byId = (id) => document.getElementById(id);
 
 async function fetched(address) {
