@@ -21,6 +21,7 @@ import psutil
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from batchkit import Settings, Workspace, build
+from batchkit.store.workers import alive as living
 from tests.lab import ladder, wait_for
 from tests.servers import Postgres, Redis
 
@@ -70,7 +71,7 @@ def measure(postgres, broker, workers, args):
 
         def alive():
             with workspace.store.read() as tx:
-                return len(workers.alive(tx))
+                return len(living(tx))
 
         def submit(name, turns, conversations):
             return workspace.submit(build(ladder(["openai"], turns, conversations, name=name)), simulate=True)

@@ -8,7 +8,7 @@ from benchmarks.harness import bench, print_table
 MODELS = [
     *(
         f"anthropic/claude-{name}"
-        for name in ("haiku-4-5", "sonnet-4-5", "sonnet-4-6", "opus-4-6", "opus-4-8", "sonnet-5")
+        for name in ("haiku-4-5", "sonnet-4-6", "opus-4-6", "opus-4-7", "opus-4-8", "sonnet-5")
     ),
     *(f"openai/gpt-{name}" for name in ("5.2", "5.4", "5.4-mini", "5.4-nano", "5.5", "5.6-luna", "5.6-terra")),
     *(f"google/gemini-{name}" for name in ("3.1-flash-lite", "3.1-pro-preview", "3.5-flash", "3.7-flash")),
