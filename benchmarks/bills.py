@@ -1,6 +1,6 @@
 """The simulator's bill for verdicts, sampled probes and comparisons, as a ratio to an older version's.
 
-python benchmarks/bills.py OLD_CHECKOUT [--calls 2000]
+python -m benchmarks.bills OLD_CHECKOUT [--calls 2000]
 
 Each study runs once with the older version, and once with this one at each hit rate. The simulator's usual rates are
 0.9 on Anthropic and 0.6 on OpenAI. They are assumptions, and no measurement of either provider.
@@ -10,7 +10,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness import ROOT, bench, print_table
+from benchmarks.harness import ROOT, bench, print_table
 
 MODELS = [
     {"id": "anthropic/claude-sonnet-4-6"},

@@ -1,6 +1,6 @@
 """The batch waits that a budget adds, foretold and real, on studies of several shapes with default output caps.
 
-    python benchmarks/budgets.py [--share 1.5] [--size 1] [SHAPE ...]
+    python -m benchmarks.budgets [--share 1.5] [--size 1] [SHAPE ...]
 
 Each study runs with no budget, and then under a hard and a soft one of `share` times what that cost. The simulator
 and the engine share a clock that jumps to the next step, and a batch takes an hour of it.
@@ -8,15 +8,11 @@ and the engine share a clock that jumps to the next step, and a batch takes an h
 
 import argparse
 import random
-import sys
 import tempfile
 from pathlib import Path
 
-from harness import ROOT, print_table
-
 from batchkit.simulator import Simulator
-
-sys.path.insert(0, str(ROOT))
+from benchmarks.harness import print_table
 from tests.lab import MODELS, Lab
 
 HOUR = 3600
