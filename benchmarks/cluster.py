@@ -1,6 +1,6 @@
 """Turns a second through the cluster with 1 and 2 workers, and the CPU time that each turn costs each part.
 
-    python benchmarks/cluster.py [--studies 4] [--conversations 1000] [--turns 10]
+    python -m benchmarks.cluster [--studies 4] [--conversations 1000] [--turns 10]
 
 It starts its own PostgreSQL (with fsync on), Redis and simulator. The simulator finishes a batch at once, so nothing
 waits on a provider. A first, unmeasured study loads each worker's SDK, and the clock runs from the moment that the
