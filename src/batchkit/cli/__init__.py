@@ -20,6 +20,7 @@ from batchkit.cli import (
     streams,
     trying,
 )
+from batchkit.collector import collect_seldom
 from batchkit.errors import BatchkitError, ClosedOutputError
 
 app = typer.Typer(
@@ -51,7 +52,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(400_000, 20, 100)  # Bulk work makes millions of objects and hardly any cycles.
+    collect_seldom()
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or NumPy's idle threads spin for a tenth of a second.
     streams.install()
     signals.exit_cleanly()

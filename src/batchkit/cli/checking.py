@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.asking import confirm
 from batchkit.cli.options import AsJson, GridFile, Trust, Yes
 
@@ -54,7 +55,7 @@ def check(
         grid, simulate=simulate, wait_seconds=60 * wait, approve=approve, progress=show_progress, trust=True
     )
     if as_json:
-        terminal.print_json({"simulated": simulate, "findings": [asdict(finding) for finding in findings]})
+        streams.print_json({"simulated": simulate, "findings": [asdict(finding) for finding in findings]})
     else:
         rows = [(each.model, each.tried, each.settings, each.verdict, each.detail) for each in findings]
         out = terminal.console()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.options import AsJson, Verbose
 from batchkit.errors import InputError, StoreError
 
@@ -70,7 +71,7 @@ def workers(as_json: AsJson = False) -> None:
     with Workspace() as workspace:
         listed, now = workspace.processes(), workspace.now()
     if as_json:
-        terminal.print_json(listed)
+        streams.print_json(listed)
     elif not listed:
         terminal.say("No scheduler or worker is running. Start them with `batchkit scheduler` and `batchkit worker`.")
     else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.options import AsJson, Revision, StudyName, Yes
 
 if TYPE_CHECKING:
@@ -101,6 +102,6 @@ def spend(
 
     spent = Workspace().spend(since.date() if since else None)
     if as_json:
-        terminal.print_json(spent)
+        streams.print_json(spent)
     else:
         terminal.console().print(*spend_view.lines(spent), sep="\n")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.options import AnyStudy, AsJson, Revision, StudyName, TrustMeasures
 from batchkit.errors import ClosedOutputError, InputError
 
@@ -23,7 +24,7 @@ def status(
 ) -> None:
     """Show a study's progress, batches and spend, or a line for each study."""
     from batchkit.api import Workspace
-    from batchkit.cli import following, streams, terminal, views
+    from batchkit.cli import following, terminal, views
 
     workspace = Workspace()
     chosen = [workspace.study(study)] if study else workspace.studies()
@@ -37,7 +38,7 @@ def status(
                 time.sleep(min(max(workspace.settings.poll_seconds, 0.2), 2))
                 statuses = [each.status() for each in chosen]
     if as_json:
-        terminal.print_json(statuses[0] if study else statuses)
+        streams.print_json(statuses[0] if study else statuses)
     elif not statuses:
         terminal.say("The store holds no study yet. Start one with: batchkit submit GRID")
     elif study:

@@ -1,11 +1,11 @@
 """Commands that report on a study, and that validate its measures."""
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.options import AsJson, Revision, StudyName, TrustMeasures
 
 if TYPE_CHECKING:
@@ -33,9 +33,7 @@ def report(
     trust: TrustMeasures = False,
 ) -> None:
     """Print hypotheses, tables, data quality and provenance, or write them with figures as a page."""
-    gc.set_threshold(1_000_000)  # A sweep over the libraries that a report loads is slow, and frees nothing.
     from batchkit.api import Workspace
-    from batchkit.cli import terminal
     from batchkit.errors import InputError
 
     if output and output.suffix.lower() not in ("", ".html", ".htm"):
@@ -50,7 +48,7 @@ def report(
     if document:
         _save(document, output, figures)
     if as_json:
-        terminal.print_json(made)
+        streams.print_json(made)
     elif not document:
         from batchkit.cli import report_view
 

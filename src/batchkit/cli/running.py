@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.asking import confirm, has_terminal
 from batchkit.cli.options import (
     AnyStudy,
@@ -125,7 +126,7 @@ def plan(
 
     planned = Workspace().plan(grid, simulate=simulate, budget=_budget(budget, soft=soft), pilot=pilot)
     if as_json:
-        terminal.print_json(planned.as_dict())
+        streams.print_json(planned.as_dict())
     else:
         terminal.console().print(views.plan(planned, example=True), crop=False)
 

@@ -43,6 +43,6 @@ def _study_name(file: Path) -> str:
 def schema() -> None:
     """Print the grid's JSON Schema, for an editor."""
     from batchkit.api import grid_schema
-    from batchkit.cli.terminal import print_json
+    from batchkit.cli.streams import print_json
 
     print_json(grid_schema())

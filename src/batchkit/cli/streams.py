@@ -6,6 +6,7 @@ output raises OutputError, once; Typer and Rich would turn an OSError into exit 
 
 import errno
 import io
+import json
 import os
 import sys
 from typing import Any, TextIO
@@ -58,6 +59,10 @@ def _guarded(stream: TextIO | None, *, raises: bool) -> TextIO:
         errors="backslashreplace",
         line_buffering=descriptor.isatty() or not raises,
     )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def progress_is_unread() -> bool:

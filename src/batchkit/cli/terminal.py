@@ -1,6 +1,5 @@
 """Writing to a terminal. Text from users and models is never markup or an escape sequence."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable
@@ -36,10 +35,6 @@ def plain(text: object, style: str = "") -> Text:
 def say(text: str, style: str = "") -> None:
     """A line on standard error."""
     console(stderr=True).print(plain(text, style), soft_wrap=True)
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]], *, left: int = 1) -> Table:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from batchkit.cli import streams
 from batchkit.cli.options import AsJson, GridFile, Simulate, Trust, Verbose, Yes
 from batchkit.cli.running import approval
 
@@ -52,7 +53,7 @@ def try_judges(
         terminal.console(stderr=True).print(views.status(status))
     results = trial.finish()
     if as_json:
-        terminal.print_json(results)
+        streams.print_json(results)
     else:
         terminal.console().print(*(line for tried in results for line in _lines(tried)), sep="\n")
         terminal.say(f"\n{trial.study.name} is unchanged. Submitting this grid reuses these verdicts.")

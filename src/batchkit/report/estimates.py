@@ -3,9 +3,11 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from batchkit.expr import writing
@@ -93,9 +95,8 @@ def resampled(statistic: Callable[[list[Any]], float | None], sample: GroupSampl
 
 def counted(sample: GroupSample) -> Figures:
     """The figures of a histogram's row, which has sizes but no estimate of its own."""
-    return figures(
-        Estimate(None, None, None, len(sample.values), len(np.unique(sample.units)), "wilson"), sample.missing
-    )
+    units = pl.Series(sample.units).n_unique()
+    return figures(Estimate(None, None, None, len(sample.values), units, "wilson"), sample.missing)
 
 
 class Bins:
@@ -135,7 +136,7 @@ class Bins:
     def _places(self, values: NDArray[np.object_]) -> NDArray[np.intp]:
         if self.edges:
             return np.digitize(values.astype(float), self.edges[1:-1])
-        return np.array([self._index.get(value, DISTINCT) for value in values.tolist()], dtype=np.intp)
+        return np.fromiter(map(self._index.get, values.tolist(), repeat(DISTINCT)), np.intp, len(values))
 
     def of(self, sample: GroupSample, where: str) -> list[Bin]:
         """The count and share of each bin in one row, whose conversations `where` selects."""

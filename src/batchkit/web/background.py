@@ -15,6 +15,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from batchkit.api import BatchkitError
+from batchkit.collector import collect_seldom
 
 Work = Callable[[], Any]
 _KEPT = 8
@@ -73,7 +74,7 @@ def in_new_process(work: Work) -> Any:
 
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server ends it.
-    gc.set_threshold(100_000, 20, 100)
+    collect_seldom()
     with suppress(EOFError):
         while True:
             work = pipe.recv()

@@ -1,11 +1,13 @@
 """A transcripts file once it has been read."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from batchkit.grid.importing.conversations import Conversation, conversation
 from batchkit.grid.importing.spool import Spool
 from batchkit.jsonio import Json
+
+if TYPE_CHECKING:
+    from batchkit.grid.importing.conversations import Conversation
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Rows:
     def __init__(self, spool: Spool, entries: dict[str, Entry], messages_column: str | None) -> None:
         self.spool, self.entries, self._messages_column = spool, entries, messages_column
 
-    def conversation(self, level: str) -> Conversation:
+    def conversation(self, level: str) -> "Conversation":
+        from batchkit.grid.importing.conversations import conversation  # Most commands never need its formats.
+
         entry = self.entries[level]
         return conversation(self.spool.row(entry.place), self._messages_column, entry.model)

@@ -11,7 +11,7 @@ from typing_extensions import TypedDict
 
 from batchkit.grid.loading.yaml_tree import Plain
 
-_CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True)
+_CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _NULLS = ("", "~", "null")
@@ -117,8 +117,7 @@ class Params(TypedDict, total=False):
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63), _optional(int)]
     stop: Annotated[Words, _optional(list[str])]
     reasoning: Annotated[str | int, BeforeValidator(_reasoning), _optional(int)]
-    extra: Native
-    """Fields in the provider's own format, laid over the request."""
+    extra: Annotated[Native, Field(description="Fields in the provider's own format, laid over the request.")]
 
 
 PARAMS = TypeAdapter(Params)

@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, Tag
 from batchkit.domain.studies import Budget
 from batchkit.grid import limits
 from batchkit.grid.schema.analyses import Analysis, Hypothesis
+from batchkit.grid.schema.descriptions import WithDescriptions
 from batchkit.grid.schema.factors import Draw, Exclusion, Factor, SampleSection
 from batchkit.grid.schema.fields import Duration, Label, Name, Params, Section
 from batchkit.grid.schema.labels import LabelEntry
@@ -105,7 +106,7 @@ class Grid(Section):
 
 def json_schema() -> Json:
     """What an editor needs to complete and check a grid file."""
-    schema = Grid.model_json_schema()
+    schema = Grid.model_json_schema(schema_generator=WithDescriptions)
     files = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
     schema["properties"]["include"] = files | {"description": "Files whose sections this one builds on."}
     schema["patternProperties"] = {"^x-": {}}
