@@ -16,6 +16,11 @@ _BUSY_SECONDS = 3600
 # Closing any descriptor of a file drops this process's locks on it, so no thread may connect while it is being made.
 _creating = threading.Lock()
 
+# These change no value. Without them the driver searches for an adapter each time, which takes longer than the insert.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(bytes, bytes)
+sqlite3.register_adapter(type(None), dict[None, None]().get)
+
 
 def side_file(path: Path, ending: str) -> Path:
     """The write-ahead log (`wal`) or its index (`shm`). SQLite gives both the mode of the store."""

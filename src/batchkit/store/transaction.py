@@ -39,6 +39,7 @@ Query = Select[*tuple[Any, ...]]
 Among = Callable[[ColumnElement[Any]], ColumnElement[bool]]  # Says that a column holds one of the ids in question.
 Named = TypeVar("Named", bound=tuple[Any, ...])
 _ROWS_AT_ONCE = 25  # In one INSERT, which SQLite does in little more than half the time of as many single ones.
+_LONG_COLUMN = 1_000
 _LISTED = text("SELECT value FROM json_each(:ids)")  # As text, since building it takes longer than a small query.
 _TALLY = text(
     "INSERT INTO tallies (shape_id, turn, state, calls) VALUES (:shape_id, :turn, :state, :calls) "
@@ -66,6 +67,15 @@ def _by_column(query: Query, postgres: bool) -> Query:
 @cache
 def _built_by_column(query: Callable[[Among], Query]) -> Query:
     return _by_column(query(partial(_among, bindparam("ids", type_=String), False)), postgres=False)
+
+
+def _literals(columns: Mapping[str, Sequence[Any]]) -> dict[str, str]:
+    """The SQL for each long column that is all NULL, or one whole number. SQLite takes that quicker than parameters."""
+    return {
+        name: "NULL" if own[0] is None else str(int(own[0]))
+        for name, own in columns.items()
+        if len(own) >= _LONG_COLUMN and isinstance(own[0], int | None) and own[0] == own[-1] and len(set(own)) == 1
+    }
 
 
 class Tx:
@@ -152,19 +162,24 @@ class Tx:
                 convert, dialect = column.type.process_bind_param, self.connection.dialect
                 own = values[index::width]
                 values[index::width] = [None if value is None else convert(value, dialect) for value in own]
-        self._insert_values(table, columns, values)
+        self._insert_values(table, columns, values, {})
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
         """Insert values that are given by column, in the form in which `raw` reads them."""
-        values: list[Any] = [None] * sum(map(len, columns.values()))
-        for index, own in enumerate(columns.values()):
-            values[index :: len(columns)] = own
+        literals = {} if self.postgres else _literals(columns)
+        bound = {name: own for name, own in columns.items() if name not in literals}
+        values: list[Any] = [None] * sum(map(len, bound.values()))
+        for index, own in enumerate(bound.values()):
+            values[index :: len(bound)] = own
         if values:
-            self._insert_values(table, [table.c[name] for name in columns], values)
+            self._insert_values(table, [table.c[name] for name in bound], values, literals)
 
-    def _insert_values(self, table: Table, columns: Sequence[Column[Any]], values: list[Any]) -> None:
-        """Insert rows whose values follow one another in one list."""
-        names, width = ", ".join(f'"{column.name}"' for column in columns), len(columns)
+    def _insert_values(
+        self, table: Table, columns: Sequence[Column[Any]], values: list[Any], literals: Mapping[str, str]
+    ) -> None:
+        """Insert rows whose values follow one another in one list. `literals` has the SQL for any other columns."""
+        names = ", ".join(f'"{name}"' for name in [*(column.name for column in columns), *literals])
+        width = len(columns)
         cursor: Any = self.connection.connection.cursor()
         if self.postgres:
             with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
@@ -174,7 +189,8 @@ class Tx:
                     copy.write_row(values[start : start + width])
         else:
             # OR FAIL spares each statement a journal of its own. After an error the whole transaction is rolled back.
-            statement, row = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES ", f"({', '.join('?' * width)})"
+            statement = f"INSERT OR FAIL INTO {table.name} ({names}) VALUES "
+            row = f"({', '.join([*'?' * width, *literals.values()])})"
             in_full = len(values) - len(values) % (width * _ROWS_AT_ONCE)
             for first, last, count in ((0, in_full, _ROWS_AT_ONCE), (in_full, len(values), 1)):
                 if starts := range(first, last, width * count):
