@@ -24,6 +24,26 @@ USERS = [
 SYSTEMS = ["", "Be brief.", LONG, "{{ item.note }}", LONG + "{{ item.note }}", "{{ item.text }} {{ side }}"]
 JUDGES = [LONG + "{{ reply }}", "{{ item.text }} {{ transcript }}", LONG + "{{ item.meta | tojson }} {{ replies.ask }}"]
 EXCLUSIONS = ["item.note | trim == ''", "item.n == 3 and side == 'a'", {"item": "r0"}, "item.n > 6 and tone == 'curt'"]
+SHAPING_TURNS = [
+    {"user": "More.", "when": "item.n > 4"},
+    {"user": "More.", "when": "item.rare is defined and side == 'a'"},
+    {"user": "{{ item.text }}", "params": {"max_tokens": "{{ 50 if item.note else 90 }}"}},
+    {"user": "Sure?", "assistant": "{{ item.text }}"},
+    {"user": "{{ replies.ask if item.n % 4 else 'So:' }} {{ item.note }}"},
+    {"user": "Sure?", "when": "measures.rating > item.tags | length"},
+    {"each": "item.tags"},
+]
+DESIGNS = [
+    {},
+    {"sample": {"cells": 9}},
+    {"draws": {"word": {"pick": ["a", "b"]}}, "system": "{{ word }} {{ item.note }}"},
+    {"probes": {"so": {"user": "{{ item[side.column] }}?", "options": ["yes", "no"], "after": "each", "samples": 2}}},
+    {
+        "comparisons": {
+            "best": {"among": ["side"], "judges": [CLAUDE], "prompt": LONG + "{{ item.note }} {{ a }} {{ b }}"}
+        }
+    },
+]
 
 
 def odd_grid(seed, folder):
@@ -61,7 +81,9 @@ def odd_grid(seed, folder):
         grid["measures"]["right"] = {"of": "ask", "number": {"min": 0, "max": 99}, "equals": "{{ item.n }}"}
     if rng.random() < 0.3:
         grid["tools"] = {"look": {"description": "Looks.", "result": rng.choice(["{{ side }}", "{{ item.text }}"])}}
-    return grid | rng.choice([{}, {"budget": 3}, {"existing": {"item": "r5"}}])
+    grid |= rng.choice([{}, {"budget": 3}, {"existing": {"item": "r5"}}])
+    grid["turns"] += rng.sample(SHAPING_TURNS, rng.randint(0, 2))
+    return grid | rng.choice(DESIGNS)
 
 
 def _turn(rng):

@@ -3,19 +3,20 @@
 import json
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from sqlalchemy import text
 
 from batchkit.errors import GridError
+from batchkit.grid.compile import row_factor
 from batchkit.grid.compile.expand import blocks_and_rows
-from batchkit.grid.compile.stencil import StencilledRows
+from batchkit.grid.compile.stencil import Row
 from tests.grid.odd_grids import odd_grid
 
 GPT, CLAUDE = "openai/gpt-5.4-mini", "anthropic/claude-sonnet-4-6"
 ASK = {"id": "ask", "user": "Retell this: {{ item.text }}"}
 RUBRIC = "Judge with care.\n" * 600
-IN_FULL = {"sample": {"cells": 1000}}  # It holds every cell, and rules a stencil out.
 LOOP = {"repeat": 4, "until": "measures.left", "turns": [{"id": "chat", "user": {"by": "customer"}}]}
 
 
@@ -51,7 +52,7 @@ STENCILLED = {
             "calm": judged("{{ item.note }} {{ reply }}") | {"when": "kind or tone == 'warm'"},
             "right": {"of": "ask", "number": {"min": 0, "max": 99}, "equals": "{{ item.n }}"},
             "late": {"count": ["sorry"], "when": "item.n == 11"},
-            "never": {"count": ["sorry"], "when": "item.n == 50"},
+            "never": {"count": ["sorry"], "when": "item.n == 500"},
         },
     },
     "a long system prompt that few rows share, and that some lack": {
@@ -74,10 +75,58 @@ STENCILLED = {
             {"user": "{{ replies.ask }}"},
         ],
     },
+    "conditions, parameters and lists that read the row": {
+        "turns": [
+            ASK | {"params": {"max_tokens": "{{ 100 if item.n % 2 else 200 }}"}},
+            {"user": "More.", "when": "item.n > 5"},
+            {"each": "range(item.note | length)", "as": "k", "user": "{{ k }}: {{ item.text }}"},
+        ],
+        "probes": {"mood": {"user": "Happy?", "when": f"item.note == 'a' and model == '{GPT}'"}},
+    },
+    "a condition on a measure of a measure of the row": {
+        "turns": [ASK, {"user": "Sure?", "when": "measures.wrong"}],
+        "measures": {
+            "right": {"of": "ask", "choice": ["a", "b"], "equals": "{{ item.note[:1] or 'b' }}", "when": "item.n > 3"},
+            "wrong": {"value": "not right"},
+        },
+    },
+    "probes, scripted replies and late texts that read the row": {
+        "models": [GPT, CLAUDE],
+        "turns": [
+            {"user": "Hello.", "assistant": "{{ item.text }}"},
+            ASK,
+            {"user": "{{ replies.ask }} or {{ item.text }}?"},
+            {"user": "{{ replies.ask if item.n != 20 else item.text }}"},
+        ],
+        "probes": {"true": {"user": "Is {{ item.text }} so?", "options": ["yes", "no"], "after": "each", "samples": 3}},
+    },
+    "a comparison": {
+        "models": [GPT, CLAUDE],
+        "factors": {"item": "items.csv", "side": ["a", "b"]},
+        "turns": [ASK],
+        "comparisons": {
+            "best": {"among": ["model", "side"], "judges": [CLAUDE], "prompt": "{{ item.text }} {{ a }} {{ b }}"}
+        },
+    },
+    "a sample": {
+        "factors": {"before": ["a", "b"], "item": "items.csv", "after": ["x", "y"]},
+        "sample": {"cells": 100},
+        "turns": [ASK, {"user": "{{ before }} {{ after }}"}],
+    },
+    "draws": {
+        "replicates": 3,
+        "draws": {"word": {"pick": ["a", "b"]}, "order": {"shuffle": ["x", "y"]}},
+        "turns": [ASK, {"user": "{{ word }} {{ item.text }}"}, {"each": "order"}],
+    },
 }
 NOT_STENCILLED = {
-    "a condition on the row": {"turns": [ASK, {"user": "More.", "when": "item.n > 5"}]},
-    "a parameter": {"turns": [ASK | {"params": {"max_tokens": "{{ item.n + 100 }}"}}]},
+    "a parameter that differs in each row": {"turns": [ASK | {"params": {"max_tokens": "{{ item.n + 100 }}"}}]},
+    "a condition on any column": {"turns": [ASK, {"user": "More.", "when": "item[model] is defined"}]},
+    "a draw from the row": {"draws": {"word": {"pick": "item.text.split()"}}, "turns": [{"user": "{{ word }}"}]},
+    "two probes that ask the same in one row": {
+        "turns": [{"user": "Hi."}, {"branch": "tone", "arms": {"warm": [{"user": "Yes."}], "curt": [{"user": "No."}]}}],
+        "probes": {"mood": {"user": "{{ item.text if tone == 'warm' else item.text | trim }}", "after": "each"}},
+    },
     "a variable": {
         "factors": {"item": "items.csv", "v": {"a": {"t": "{{ item.text }}"}}},
         "turns": [{"user": "{{ v.t }}"}],
@@ -85,29 +134,30 @@ NOT_STENCILLED = {
     "a copy": {"turns": [ASK, {"restart": True}, {"copy": "ask"}, {"user": "Again."}]},
     "a turn that a restart drops": {"turns": [{"user": "{{ item.text }}"}, {"restart": True}, {"user": "same"}]},
     "a model that is listed twice": {"models": [GPT, {"id": GPT, "as": "twin"}], "turns": [ASK]},
-    "a measure of a measure of the row": {
-        "turns": [ASK, {"user": "Sure?", "when": "measures.wrong"}],
-        "measures": {"right": {"of": "ask", "choice": ["a"], "when": "item.n > 3"}, "wrong": {"value": "right != 'a'"}},
-    },
 }
 
 
-def with_items(lab, body, **columns):
-    rows = [{"id": f"r{n}", "text": "é" * (n * 7 % 12) + f"No. {n}", "note": "ab"[: n % 3], "n": n} for n in range(12)]
+def with_items(lab, body, count=36, **columns):
+    rows = [
+        {"id": f"r{n}", "text": "é" * (n * 7 % 12) + f"No. {n}", "note": "ab"[: n % 3], "n": n} for n in range(count)
+    ]
     rows[6]["text"] = "same"
     rows[9] |= columns
     lab.write("id,text,note,n\n" + "".join(",".join(map(str, row.values())) + "\n" for row in rows), "items.csv")
     return {"name": "study", "models": [GPT], "factors": {"item": "items.csv"}} | body
 
 
+def in_full():
+    """Within this, every row is expanded."""
+    return mock.patch.object(row_factor, "FEWEST_ROWS", sys.maxsize)
+
+
 def stencilled_rows(lab, grid):
-    parts = blocks_and_rows(lab.design(grid), {}, with_keys=True)
-    return sum(len(part.rows) for part in parts if isinstance(part, StencilledRows))
+    return sum(isinstance(part, Row) for part in blocks_and_rows(lab.design(grid), {}, with_keys=True))
 
 
-def stored(lab, grid):
-    """Every record of the study's graph, with the texts of prompts in place of their ids. The study is then deleted."""
-    study = lab.submit(grid)
+def stored(lab, study):
+    """Every record of a study's graph, with the texts of prompts in place of their ids. The study is then deleted."""
     first = study.id << 26
     with lab.workspace.store.read() as tx:
 
@@ -117,7 +167,8 @@ def stored(lab, grid):
         prompts = {row["id"]: (row["text"], row["detail"]) for row in records("prompts", "id")}
         shapes = {row["id"]: row["spec"] for row in records("shapes", "id")}
         lanes = {row["id"]: row["model"] for row in records("lanes", "id")}
-        readable = dict.fromkeys(("id", "node_id", "parent_id", "gate_id", "quoted_id", "cell_id"), lambda n: n - first)
+        serials = ("id", "node_id", "parent_id", "gate_id", "quoted_id", "cell_id", "other_cell_id", "replaced_id")
+        readable = dict.fromkeys(serials, lambda n: n - first)
         readable |= {"prompt_id": prompts.get, "preamble_id": prompts.get, "shape_id": shapes.get, "lane_id": lanes.get}
         readable |= {"study_id": bool, "quotes": lambda listed: [n - first for n in json.loads(listed)]}
         found = {"conversations": records("revisions", "1")[0]["conversations"]}
@@ -132,25 +183,47 @@ def stored(lab, grid):
 @pytest.mark.parametrize("body", STENCILLED.values(), ids=STENCILLED)
 def test_a_stencil_changes_neither_the_plan_nor_the_store(lab, body):
     grid = with_items(lab, body)
-    assert stencilled_rows(lab, grid) >= 7
-    assert stencilled_rows(lab, grid | IN_FULL) == 0
-    assert lab.plan(grid) == lab.plan(grid | IN_FULL)
-    assert stored(lab, grid) == stored(lab, grid | IN_FULL)
+    assert stencilled_rows(lab, grid) >= 20
+    by_stencil = outcome(lab, grid)
+    with in_full():
+        assert stencilled_rows(lab, grid) == 0
+        assert outcome(lab, grid) == by_stencil
 
 
-def outcome(lab, grid):
-    """The plan, with its amounts rounded, and the stored records; or else the mistakes."""
+def outcome(lab, *grids, **options):
+    """The last grid's plan, with its amounts rounded, and the records stored after all; or else the mistakes."""
+    plans = []
     try:
-        plan = json.dumps(lab.plan(grid).as_dict())
+        for grid in grids:
+            study = lab.submit(grid, approve=plans.append, **options)
     except GridError as error:
         return str(error)
-    return json.loads(plan, parse_float=lambda number: round(float(number), 9)), stored(lab, grid)
+    plan = json.loads(json.dumps(plans[-1].as_dict()), parse_float=lambda number: round(float(number), 9))
+    return plan, stored(lab, study)
 
 
 @pytest.mark.parametrize("seed", [4, 5, 7, 8, 9, 11, 12])
 def test_untidy_rows_give_the_same_plan_records_and_mistakes(lab, seed):
     grid = odd_grid(seed, lab.folder)
-    assert outcome(lab, grid) == outcome(lab, grid | IN_FULL)
+    by_stencil = outcome(lab, grid)
+    with in_full():
+        assert outcome(lab, grid) == by_stencil
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a loop with an actor, and a turn after it", {}),
+        ("branches, probes, judges and a rule that reads the row", {}),
+        ("a comparison", {"pilot": 9}),
+    ],
+)
+def test_a_stencil_changes_no_revision_and_no_pilot(lab, name, options):
+    grid = with_items(lab, STENCILLED[name], count=12)
+    revised = grid | {"replicates": 2, "measures": grid.get("measures", {}) | {"new": judged("Good? {{ reply }}")}}
+    by_stencil = outcome(lab, grid, revised, **options)
+    with in_full():
+        assert outcome(lab, grid, revised, **options) == by_stencil
 
 
 @pytest.mark.parametrize("first", ["Short.", RUBRIC], ids=["short", "long"])
@@ -161,7 +234,9 @@ def test_the_saving_on_samples_is_expected_of_each_row_by_its_own_length(lab, fi
     grid = {"name": "study", "models": [CLAUDE], "replicates": 5, "factors": {"item": "items.jsonl"}}
     grid |= {"turns": [ASK], "probes": probes}
     assert stencilled_rows(lab, grid) == 11
-    assert lab.plan(grid).expected_usd == pytest.approx(lab.plan(grid | IN_FULL).expected_usd)
+    by_stencil = lab.plan(grid)
+    with in_full():
+        assert lab.plan(grid).expected_usd == pytest.approx(by_stencil.expected_usd)
 
 
 def test_keys_are_the_same_in_every_process(lab):
@@ -175,6 +250,7 @@ def test_keys_are_the_same_in_every_process(lab):
     """
     typed = "{{ reply }} {{ item.meta | tojson }} {{ item.n | tojson }} {{ item.note }} {{ item.text }}"
     grids = [odd_grid(seed, lab.folder) for seed in (0, 5, 9, 8)]  # All read the rows of the last.
+    grids = [grid | {"comparisons": {}} for grid in grids]
     grids[0]["measures"]["typed"] = judged(typed)
     command = [sys.executable, "-c", program, json.dumps(grids).replace(json.dumps(RUBRIC)[1:-1], "Judge.")]
     printed = {
@@ -192,7 +268,7 @@ def test_a_plan_does_not_load_polars(lab):
 
 
 def test_stencilled_rows_run_and_are_not_bought_again(each_lab):
-    grid = with_items(each_lab, STENCILLED["a loop with an actor, and a turn after it"])
+    grid = with_items(each_lab, STENCILLED["a loop with an actor, and a turn after it"], count=12)
     study = each_lab.run(grid)
     each_lab.assert_exact(study)
     again = each_lab.plan(grid)

@@ -69,7 +69,7 @@ def submit(store: Store, proposal: Proposal, shared_input: Mapping[Target, Mappi
 def _revise(tx: Tx, study: StudyRecord, proposal: Proposal) -> None:
     """Store a new revision, and cancel the batches that hold nothing that it wants."""
     reviser = Reviser(tx, study, study.revision + 1, proposal.existing, has_draws=bool(proposal.design.grid.draws))
-    for movable in reviser.write(proposal.parts(with_keys=True)):
+    for movable in reviser.write(proposal.parts(to_store=True)):
         advance.advance(tx, movable)
     if study.revision:  # One that an earlier revision left waiting may have missed what it waited for.
         advance.advance(tx, replacing.waiting_successors(tx, study.id))

@@ -6,7 +6,7 @@ from typing import TypeVar
 from sqlalchemy import func, select
 
 from batchkit.grid.compile.graph import Block, Node, digest
-from batchkit.grid.compile.stencil import StencilledRows
+from batchkit.grid.compile.stencil import Row, Stencil
 from batchkit.store import ids, tables
 from batchkit.store.transaction import Tx
 
@@ -30,24 +30,23 @@ class Shuffler:
     def of_nodes(self, block: Block) -> dict[Node, int]:
         return _spread(block, [self._of_cell(cell.model, cell.factors) for cell in block.cells], min)
 
-    def of_rows(self, part: StencilledRows) -> list[list[int]]:
-        """For each row, the places of its nodes."""
-        stencil = part.stencil
-        indexes = [frozenset([index]) for index in range(len(stencil.cells))]
-        needed_by = _spread(Block(stencil.cells, stencil.nodes), indexes, frozenset.union)
-        in_order = [needed_by[node] for node in stencil.nodes]
-        distinct = set(in_order)
-        found = []
-        for row in part.rows:
-            places = [self._of_cell(cell.model, cell.factors | {stencil.factor: row.name}) for cell in stencil.cells]
-            first = {cells: min(map(places.__getitem__, cells)) for cells in distinct}
-            found.append([first[cells] for cells in in_order])
-        return found
+    def of_row(self, row: Row, needed_by: Sequence[frozenset[int]]) -> list[int]:
+        """The places of some of a row's nodes, given the cells that need each, as `cells_needing` has them."""
+        places = [self._of_cell(cell.model, row.factors_of(cell)) for cell in row.stencil.cells]
+        first = {cells: min(map(places.__getitem__, cells)) for cells in set(needed_by)}
+        return [first[cells] for cells in needed_by]
 
     def _of_cell(self, model: str, factors: Mapping[str, str]) -> int:
         offset = self._models.setdefault(model, len(self._models))
         levels = [level for factor, level in factors.items() if level != self._existing.get(factor)]
         return (int.from_bytes(digest("\0".join(levels).encode())[:3]) + offset) & ids.LAST_SHUFFLE
+
+
+def cells_needing(stencil: Stencil) -> list[frozenset[int]]:
+    """For each node, the positions of the cells that list it or need it."""
+    positions = [frozenset([position]) for position in range(len(stencil.cells))]
+    needed_by = _spread(Block(stencil.cells, stencil.nodes), positions, frozenset.union)
+    return [needed_by[node] for node in stencil.nodes]
 
 
 def _spread(block: Block, of_cells: Sequence[Value], combine: Callable[[Value, Value], Value]) -> dict[Node, Value]:

@@ -14,11 +14,12 @@ from batchkit.domain.studies import StudyRecord
 from batchkit.grid.compile.graph import Block, Cell, Node, Prompt, size_of
 from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
 from batchkit.store import calls as call_store
-from batchkit.store import ids, known_nodes, loops, replacing, stencilled
+from batchkit.store import ids, known_nodes, loops, replacing
 from batchkit.store.graph_rows import CallRow, CellRow, NewRows, NodeRow, PlaceRow, PromptRow, QuoteRow
 from batchkit.store.known_nodes import KnownNode
 from batchkit.store.ranks import Shuffler
 from batchkit.store.replies import NewReply
+from batchkit.store.stencilled import RowWriter
 from batchkit.store.tables import calls, nodes
 from batchkit.store.target_shapes import TargetShapes
 from batchkit.store.transaction import Tx
@@ -51,10 +52,11 @@ class Reviser:
         is_first = self._study.revision == 0
         of_study = nodes.c.id.between(*ids.serials(self._study.id))
         self._tx.run(update(nodes).where(of_study, nodes.c.replicates > 0).values(replicates=0))
+        row_writer = RowWriter(self._tx, self._rows, self._prompt_id, self._shuffler)
         for chunk in with_blocks_in_chunks(parts):
             if isinstance(chunk, StencilledRows):
-                stencilled.add(self._tx, chunk, self._rows, self._prompt_id, self._shuffler)
-                self.conversations += len(chunk.rows) * sum(cell.replicates for cell in chunk.stencil.cells)
+                row_writer.add(chunk.rows)
+                self.conversations += sum(cell.replicates for row in chunk.rows for cell in row.stencil.cells)
                 continue
             known = {}
             if self._has_draws or not is_first:  # Under `draws`, a key recurs within one revision.

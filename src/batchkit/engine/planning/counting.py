@@ -81,12 +81,12 @@ class CallCounter:
             self.waits = self.waits.longer(longest_chain(block.nodes, bought))
 
     def add_rows(self, part: StencilledRows) -> None:
-        """Add rows of which nothing is stored. They wait as long as their stencil, which has been added."""
-        stencil, rows = part
-        varied = {each.node: each for each in stencil.nodes_in(rows)}
-        self._end_runs()  # The stencil's nodes come again, but stand for other conversations.
-        self._count(Block(stencil.cells, stencil.nodes), None, len(rows), varied)
-        self._end_runs()
+        """Add rows of which nothing is stored. They wait as long as their stencils, which have been added."""
+        self._end_runs()  # A stencil's nodes come again, but stand for other conversations.
+        for stencil, rows in part.by_stencil().items():
+            varied = {each.node: each for each in stencil.nodes_in(rows)}
+            self._count(Block(stencil.cells, stencil.nodes), None, len(rows), varied)
+            self._end_runs()
 
     def _end_runs(self) -> None:
         for group in self._groups.values():

@@ -129,7 +129,7 @@ def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str], *, on_cluster: 
 
 def _count(tx: Tx, proposal: Proposal, plan: Plan) -> CallCounter:
     counter = CallCounter(tx, proposal.study_id, raises_repeat=proposal.raises_repeat, has_budget=bool(proposal.budget))
-    parts, requests = proposal.parts(plan.notes, with_keys=False), Requests(proposal.design.grid)
+    parts, requests = proposal.parts(plan.notes, to_store=False), Requests(proposal.design.grid)
     # With nothing to look up, blocks are taken singly, so that they are freed before the collector scans them.
     for part in with_blocks_in_chunks(parts) if proposal.study else parts:
         if isinstance(part, StencilledRows):

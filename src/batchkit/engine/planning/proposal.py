@@ -13,7 +13,7 @@ from batchkit.grid import code
 from batchkit.grid.compile import pilot as pilots
 from batchkit.grid.compile.expand import blocks, blocks_and_rows
 from batchkit.grid.compile.graph import Block, digest
-from batchkit.grid.compile.stencil import StencilledRows
+from batchkit.grid.compile.stencil import StencilledRows, with_rows_in_runs
 from batchkit.grid.design import Design
 from batchkit.grid.options import always_sampled
 from batchkit.grid.schema.grid import BudgetSection, budget_of
@@ -52,11 +52,12 @@ class Proposal:
             notes += self.notes
         return self.chosen.blocks(self.design, self.existing)
 
-    def parts(self, notes: list[str] | None = None, *, with_keys: bool) -> Iterator[Block | StencilledRows]:
-        """As `blocks`. A whole study of which nothing is stored may have its rows by stencil."""
-        if self.chosen or (self.study and self.study.revision):
+    def parts(self, notes: list[str] | None = None, *, to_store: bool) -> Iterator[Block | StencilledRows]:
+        """As `blocks`, but with the rows that fit a stencil left in runs, unless their nodes must be looked up."""
+        keys_recur = to_store and self.design.grid.draws
+        if self.chosen or (self.study and self.study.revision) or keys_recur:
             return self.blocks(notes)
-        return blocks_and_rows(self.design, self.existing, notes, with_keys=with_keys)
+        return with_rows_in_runs(blocks_and_rows(self.design, self.existing, notes, with_keys=to_store))
 
 
 def read_budget(given: BudgetArgument) -> Budget | None:

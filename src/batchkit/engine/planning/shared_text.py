@@ -158,7 +158,8 @@ class SharedText:
     def _is_like(self, first: NodeInRows, later: NodeInRows, row: int) -> bool:
         """Whether two nodes ask the same in a row. To a cache, so do short probes of one long conversation."""
         node = later.node
-        if self.rules and node.kind == Probe.kind and _SHORT * node.prompt.size < node.fixed + later.added_bytes[row]:
+        is_short = _SHORT * later.prompt_in(row).size < node.fixed + later.added_bytes[row]
+        if self.rules and node.kind == Probe.kind and is_short:
             return True
         return first.prompt_in(row).key == later.prompt_in(row).key and first.node.quotes == node.quotes
 

@@ -8,8 +8,8 @@ from batchkit.domain.calls.probe import Probe
 from batchkit.engine.planning.counting import CallCounter
 from batchkit.engine.planning.proposal import Proposal, propose
 from batchkit.errors import InputError
+from batchkit.grid.compile import pilot
 from batchkit.grid.compile.graph import in_chunks
-from batchkit.grid.compile.pilot import Pilot
 from batchkit.grid.design import Design
 from batchkit.store import lanes, studies, trials
 from batchkit.store.transaction import Tx
@@ -23,7 +23,8 @@ def propose_trial(tx: Tx, design: Design, chosen: Mapping[str, int], *, simulate
     study = offer.study
     assert study
     require_finished(tx, study.id, offer.name)
-    offer = replace(offer, chosen=Pilot(chosen, chosen, {}, False), changed=False, budget=study.budget)
+    tried = pilot.of_cells(offer.design, offer.existing, chosen)
+    offer = replace(offer, chosen=tried, changed=False, budget=study.budget)
     counter = CallCounter(tx, study.id)
     for block in in_chunks(offer.blocks()):
         counter.add(block)

@@ -38,7 +38,7 @@ class ActorMaker:
             source = self._binder.design.grid.actors[given.by].system
             template = self._binder.mistakes.compiled(source, ("actors", given.by, "system"))
             fill = partial(self._refilled, given.by, prompt.spec)
-            prompt = self._binder.blanks.noted(prompt, template, context, fill)
+            prompt = self._binder.blanks.noted(prompt, [template], context, fill)
 
         target = self._targets.actor(given.by, path.model, context)
         # A message that opens the conversation follows no turn that would tell two entries for one model apart.

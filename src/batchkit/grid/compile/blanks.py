@@ -1,10 +1,10 @@
 """Noting what in one row's graph comes from that row, so that the graph can serve as a stencil for the next rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 from batchkit.expr.templates import Compiled
-from batchkit.grid.compile.graph import Prompt
+from batchkit.grid.compile.graph import Node, Prompt
 from batchkit.grid.compile.variables import Context
 from batchkit.grid.schema.models import Model
 
@@ -55,12 +55,21 @@ class Blanks:
     def reads_row(self, template: Compiled) -> bool:
         return self.factor in template.reads or self.factor in template.local
 
-    def noted(self, prompt: Prompt[Any], template: Compiled | None, context: Context, fill: Fill) -> Prompt[Any]:
-        """The prompt for a node to have, given the template that it was made from."""
-        if not (template and self.reads_row(template)):
+    def noted(
+        self, prompt: Prompt[Any], templates: Iterable[Compiled | None], context: Context, fill: Fill
+    ) -> Prompt[Any]:
+        """The prompt for a node to have, given the templates that it was made from."""
+        reading = [template for template in templates if template and self.reads_row(template)]
+        if not reading:
             return prompt
-        others = [id(context.get(name)) for name in (*template.reads, *template.local) if name != self.factor]
-        key = (template, type(prompt.spec), prompt.key, *others)
+        names = [name for template in reading for name in (*template.reads, *template.local) if name != self.factor]
+        key = (*reading, type(prompt.spec), prompt.key, *[id(context.get(name)) for name in names])
         if key not in self.prompts:
             self.prompts[key] = Blank(Prompt(prompt.spec), dict(context), fill)
         return self.prompts[key].prompt
+
+    def note_samples(self, prompt: Prompt[Any], nodes: Iterable[Node]) -> None:
+        """Note the nodes that were asked for with a prompt. No stencil can follow a blank into any other prompt."""
+        others = {node.prompt for node in nodes} - {prompt}
+        if others and any(blank.prompt is prompt or blank.prompt in others for blank in self.prompts.values()):
+            self.is_atypical = True

@@ -9,6 +9,8 @@ from batchkit.grid.compile.graph import Cell, Node, Place, Prompt, digest
 from batchkit.grid.compile.paths import ScriptPath, named
 from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.side_calls import OptionTargets, SideCalls
+from batchkit.grid.compile.variables import Context
+from batchkit.grid.loading.source import Where
 from batchkit.grid.options import differ_at_once
 from batchkit.grid.schema import measures as schema
 from batchkit.grid.schema.transcripts import SOURCE
@@ -90,7 +92,10 @@ class ComparisonMaker:
         last_turns = [_last_shown(path, comparison.of) for path, _ in group]
         for wording, source in comparison.wordings.items():
             where = ("comparisons", name, "prompt", wording)
-            prompt = Prompt(Comparison(self._binder.late.bind(source, where, context, left_open=COMPARED), system))
+            prompt, blanks = self._prompt(source, where, system, context), self._binder.blanks
+            if blanks.factor:
+                template = self._binder.mistakes.compiled(source, where)
+                prompt = blanks.noted(prompt, [template], context, partial(self._prompt, source, where, system))
             for judge in comparison.judges:
                 target = partial(self._targets.judge, judge, any_path.model, params, context, brief=is_brief)
                 targets = OptionTargets(target(probabilities=has_probabilities), target(probabilities=False))
@@ -98,9 +103,14 @@ class ComparisonMaker:
                     (_, cell), (_, other) = group[first], group[second]
                     shown = (last_turns[first], last_turns[second])
                     nodes = side_calls.samples(prompt, targets, comparison.samples, None, shown)
+                    if blanks.factor:
+                        blanks.note_samples(prompt, nodes)
                     for repeat, node in enumerate(nodes, 1):
                         place = Place("comparison", name, 0, node, judge.label, repeat, wording or None, other)
                         cell.places.append(place)
+
+    def _prompt(self, source: str, where: Where, system: str, context: Context) -> Prompt[Comparison]:
+        return Prompt(Comparison(self._binder.late.bind(source, where, context, left_open=COMPARED), system))
 
 
 def _last_shown(path: ScriptPath, of: str | None) -> Node:

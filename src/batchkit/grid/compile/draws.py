@@ -24,6 +24,7 @@ class Drawer:
         self._name, self._draw, self._variables, self._mistakes = name, draw, variables, mistakes
         self._where = ("draws", name, draw.kind)
         self._listed = variables.defer(draw.candidates, self._where) if isinstance(draw.candidates, list) else None
+        self._named: list[tuple[str, Any]] | None = None  # The listed elements, once they are known to be sound.
 
     def level(self, context: Context, seed: bytes) -> str:
         """The name of what is drawn. Each element gets a random rank of its own, so their order does not matter."""
@@ -44,6 +45,8 @@ class Drawer:
 
     def _elements(self, context: Context) -> list[tuple[str, Any]]:
         """Each element with its name. After a mistake, which is noted, there is one that is a question mark."""
+        if self._named:
+            return self._named
         try:
             elements = self._listed or self._evaluated(context)
             named = [(element_name(self._variables.as_written(element)), element) for element in elements]
@@ -55,6 +58,8 @@ class Drawer:
             levels = ", ".join(f"{name} = {level}" for name, level in context.items() if isinstance(level, Level))
             self._mistakes.note(self._where, f"{error} (for {levels})" if levels else str(error))
             return [("?", "?")]
+        if self._listed:
+            self._named = named
         return named
 
     def _evaluated(self, context: Context) -> list[Any]:

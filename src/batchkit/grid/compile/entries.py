@@ -23,7 +23,9 @@ class ScriptEntry:
         self.plain_template: Compiled | None = None
         self.literal_prompt: Prompt[Turn] | None = None  # If that text is no template at all.
         template = mistakes.compiled(given.user, (*where, "user")) if isinstance(given.user, str) else None
-        self.user_template = template
+        self.templates = {"user": template} if template else {}  # By side.
+        if isinstance(given.assistant, str) and (reply := mistakes.compiled(given.assistant, (*where, "assistant"))):
+            self.templates["assistant"] = reply
         only_user = all(part is None for part in (given.when, given.each, given.repeat, given.assistant, given.call))
         only_user &= given.prefill is None and given.reply_schema is None
         if template and only_user and template.reads.keys().isdisjoint(EARLIER):

@@ -67,7 +67,7 @@ class JudgeMaker:
             prompt = Prompt(replace(prompt.spec, prompt=template, when=when, whole_since=judged.whole_since))
         if self._binder.blanks.factor:
             source = self._binder.mistakes.compiled(judge.prompt, ("measures", name, "judge", "prompt"))
-            prompt = self._binder.blanks.noted(prompt, source, context, partial(self._refilled, name, prompt.spec))
+            prompt = self._binder.blanks.noted(prompt, [source], context, partial(self._refilled, name, prompt.spec))
         params = (("measures", name, "judge", "params"), judge.params)
         places = []
         for model in judge.models:

@@ -20,7 +20,7 @@ _TOO_LATE = "this reads a reply, and also a variable that cannot be rendered bef
 
 
 class FindEarlier(Protocol):
-    def __call__(self, template: Compiled, where: Where) -> Earlier:
+    def __call__(self, template: Compiled, where: Where, /) -> Earlier:
         """The turns that a template means by each `replies.NAME` and `measures.NAME`."""
 
 

@@ -1,7 +1,7 @@
 """Finding the rows of data files that would be sent, though they look like no item: blank ones, and totals."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from batchkit.expr import writing
@@ -26,8 +26,8 @@ class SuspectRows:
         for factor, names in self._run.items():
             names.add(factors[factor])
 
-    def see_rows(self, factor: str, names: Iterable[str]) -> None:
-        self._run[factor].update(names)
+    def see_row(self, factor: str, name: str) -> None:
+        self._run[factor].add(name)
 
     def notes(self) -> Iterator[str]:
         for factor, table in self._design.tables.items():

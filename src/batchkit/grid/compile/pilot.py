@@ -2,16 +2,18 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from batchkit.grid.compile.expand import blocks
-from batchkit.grid.compile.graph import Block
+from batchkit.grid.compile.expand import blocks_and_rows, pilot_blocks
+from batchkit.grid.compile.graph import Block, cell_name
+from batchkit.grid.compile.sampling import Levels
+from batchkit.grid.compile.stencil import Row, as_block
 from batchkit.grid.design import Design
 
 _CANDIDATES = 64
 
-Levels = tuple[tuple[str, str], ...]  # A cell's level of each factor.
+_CellLevels = tuple[tuple[str, str], ...]  # A cell's model, and its level of each factor and branch.
 
 
 @dataclass(frozen=True)
@@ -20,11 +22,12 @@ class Pilot:
 
     chosen: Mapping[str, int]  # Replicates, by cell name.
     listed: Mapping[str, int]  # The same, with the conversations that are stored.
+    combinations: frozenset[Levels]  # Of the listed cells.
     bought: Mapping[bytes, int]  # The last replicate that is bought, by node key.
     all_bought: bool  # The whole grid is stored already, so the pilot holds nothing back.
 
     def blocks(self, design: Design, existing: Mapping[str, str]) -> Iterator[Block]:
-        for block in blocks(design, existing, self.listed):
+        for block in pilot_blocks(design, existing, self.listed, self.combinations):
             if self.bought:
                 self._hold_back(block)
             yield block
@@ -50,12 +53,13 @@ def choose(
 ) -> Pilot:
     """A pilot of `size` conversations. Remarks on the whole grid are added to `notes`."""
     replicates = design.grid.replicates
-    cells: dict[str, Levels] = {}
+    cells: dict[str, _CellLevels] = {}
     stored: Counter[str] = Counter()
     all_bought = bool(bought)
-    for block in blocks(design, existing, notes=notes):
-        cells |= {cell.name: (("model", cell.model), *cell.factors.items()) for cell in block.cells}
+    for part in blocks_and_rows(design, existing, notes, with_keys=bool(bought)):
+        cells.update(_cells_of(part))
         if bought:
+            block = as_block(part)
             for name, count in _stored_conversations(block, bought).items():
                 stored[name] = max(stored[name], count)
             all_bought = all_bought and all(
@@ -63,10 +67,28 @@ def choose(
             )
     chosen = _spread(list(cells.items()), min(size, len(cells) * replicates))
     listed = chosen | {name: max(min(count, replicates), chosen.get(name, 0)) for name, count in stored.items()}
-    return Pilot(chosen, listed, bought, all_bought)
+    return Pilot(chosen, listed, _combinations(design, (cells[name] for name in listed)), bought, all_bought)
 
 
-def _spread(cells: list[tuple[str, Levels]], size: int) -> dict[str, int]:
+def of_cells(design: Design, existing: Mapping[str, str], chosen: Mapping[str, int]) -> Pilot:
+    """A pilot of just these replicates, by cell name."""
+    parts = blocks_and_rows(design, existing, with_keys=False)
+    cells = [levels for part in parts for name, levels in _cells_of(part) if name in chosen]
+    return Pilot(chosen, chosen, _combinations(design, cells), {}, False)
+
+
+def _cells_of(part: Block | Row) -> Iterator[tuple[str, _CellLevels]]:
+    """Each cell's name and levels."""
+    for cell in part.stencil.cells if isinstance(part, Row) else part.cells:
+        factors = part.factors_of(cell) if isinstance(part, Row) else cell.factors
+        yield cell_name(cell.model, factors), (("model", cell.model), *factors.items())
+
+
+def _combinations(design: Design, cells: Iterable[_CellLevels]) -> frozenset[Levels]:
+    return frozenset(tuple(level for factor, level in levels if factor in design.levels) for levels in cells)
+
+
+def _spread(cells: list[tuple[str, _CellLevels]], size: int) -> dict[str, int]:
     """Replicates by cell name, `size` in all, covering the levels of every factor as evenly as it can."""
     each, rest = divmod(size, len(cells))
     chosen = {name: each for name, _ in cells} if each else {}

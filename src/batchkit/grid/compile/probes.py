@@ -1,11 +1,15 @@
 """Making the nodes of a probe."""
 
+from dataclasses import replace
+from functools import partial
+
 from batchkit.domain.calls.probe import Probe
 from batchkit.grid.compile.binding import Binder
 from batchkit.grid.compile.graph import Place, Prompt
 from batchkit.grid.compile.paths import PlannedTurn, ScriptPath
 from batchkit.grid.compile.side_calls import OptionTargets, SideCalls
 from batchkit.grid.compile.targets import Targets
+from batchkit.grid.compile.variables import Context
 from batchkit.grid.options import differ_at_once
 
 
@@ -31,6 +35,10 @@ class ProbeMaker:
         spec = Probe(text, 0 if may_be_skipped else None)
         if name not in self._latest or self._latest[name].spec != spec:
             self._latest[name] = Prompt(spec)
+        prompt, blanks = self._latest[name], self._binder.blanks
+        if blanks.factor:
+            template = self._binder.mistakes.compiled(probe.user, ("probes", name, "user"))
+            prompt = blanks.noted(prompt, [template], context, partial(self._refilled, name, spec))
         params = (("probes", name, "params"), probe.params)
         targets = OptionTargets(
             self._targets.subject(path.model, params, context, path.has_tools, name in self._by_probability),
@@ -38,5 +46,11 @@ class ProbeMaker:
         )
         quotes = (turn.node,) if may_be_skipped else ()
         count = probe.samples if probe.options else 1
-        nodes = side_calls.samples(self._latest[name], targets, count, turn.node, quotes)
+        nodes = side_calls.samples(prompt, targets, count, turn.node, quotes)
+        if blanks.factor:
+            blanks.note_samples(prompt, nodes)
         return [Place("probe", name, turn.node.turn, node, repeat=repeat) for repeat, node in enumerate(nodes, 1)]
+
+    def _refilled(self, name: str, like: Probe, context: Context) -> Prompt[Probe] | None:
+        text = self._binder.renderer.text(self._probes[name].user, ("probes", name, "user"), context)
+        return Prompt(replace(like, user=text)) if text.strip() else None

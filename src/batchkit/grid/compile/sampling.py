@@ -29,24 +29,24 @@ class Combinations:
 
     def __init__(self, binder: Binder, inner: list[str]) -> None:
         self._levels, self._inner = binder.design.levels, inner
-        self._outer = [name for name in self._levels if name not in inner]
+        self.outer = [name for name in self._levels if name not in inner]
         self._sampled: dict[Levels, list[dict[str, str]]] | None = None
-        self.groups = math.prod(len(self._levels[name]) for name in self._outer)
+        self.groups = math.prod(len(self._levels[name]) for name in self.outer)
         if sample := binder.design.grid.sample:
             self._sampled = {}
             for levels in _sampled(binder, sample):
                 factors = dict(zip(self._levels, levels, strict=True))
-                self._sampled.setdefault(tuple(factors[name] for name in self._outer), []).append(factors)
+                self._sampled.setdefault(tuple(factors[name] for name in self.outer), []).append(factors)
             self.groups = len(self._sampled)
 
     def fixed(self) -> Iterable[Levels]:
         """For each group, its levels of the other factors."""
-        return product(*(self._levels[name] for name in self._outer)) if self._sampled is None else self._sampled
+        return product(*(self._levels[name] for name in self.outer)) if self._sampled is None else self._sampled
 
     def within(self, fixed: Levels) -> Iterable[dict[str, str]]:
         if self._sampled is not None:
             return self._sampled[fixed]
-        factors = dict(zip(self._outer, fixed, strict=True))
+        factors = dict(zip(self.outer, fixed, strict=True))
         return self._crossed(factors) if self._inner else (factors,)
 
     def _crossed(self, factors: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -58,19 +58,23 @@ class Script:
         if self.grid.exclude and self.excludes(model, factors):
             return []
         if self.grid.draws:
-            factors = factors | self.binder.contexts.draw(factors, canonical([self._telling(factors), replicate]))
+            factors = factors | self.drawn(factors, replicate)
         context = self.binder.context(model, factors)
         preamble = self._preambles.of_cell(context)
         blanks = self.binder.blanks
         if blanks.factor and (system := self.binder.mistakes.compiled(self.grid.system, ("system",))):
             blanks.is_atypical |= preamble is None and blanks.reads_row(system)
-            preamble = preamble and blanks.noted(preamble, system, context, self._preambles.of_cell)
+            preamble = preamble and blanks.noted(preamble, [system], context, self._preambles.of_cell)
         has_tools = preamble is not None and bool(preamble.spec.tools)
         path = ScriptPath(model, factors, context, preamble, has_tools, self.identity(model, factors))
         if self.imported:
             self.imported.begin(path, self.targets.signature(model), self.turns.nodes)
         self.references.arm_ends = {}
         return self._follow(self._entries, [path], {}, _UNCONDITIONAL)
+
+    def drawn(self, factors: dict[str, str], replicate: int) -> dict[str, str]:
+        """The level of each draw."""
+        return self.binder.contexts.draw(factors, canonical([self._telling(factors), replicate]))
 
     def excludes(self, model: Model, factors: dict[str, str]) -> bool:
         excluded = is_excluded(self.binder, model, factors)

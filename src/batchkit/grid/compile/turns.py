@@ -6,7 +6,8 @@ from typing import Any
 
 from batchkit.domain.calls.gate import Gate
 from batchkit.domain.calls.preamble import Tool
-from batchkit.domain.calls.sides import Acted, Copied, Side, joined
+from batchkit.domain.calls.sides import Acted, Composed, Copied, Side, joined
+from batchkit.domain.calls.templates import BoundTemplate, Earlier
 from batchkit.domain.calls.turn import Scripted, ScriptedToolCall, Turn
 from batchkit.expr.templates import Compiled, TemplateMistake
 from batchkit.grid import limits
@@ -27,6 +28,7 @@ from batchkit.jsonio import Json, dumps
 from batchkit.providers.families import forms
 
 _NO_KEY = bytes(16)
+_NOTHING_EARLIER = Earlier({}, {})
 _KEPT_PROMPTS = 10_000
 
 
@@ -190,12 +192,37 @@ class TurnMaker:
             return self._plain_prompts.setdefault(prompt.text, prompt)
         return prompt
 
-    def _refilled(self, like: Prompt[Turn], user: Compiled, where: Where, context: Context) -> Prompt[Turn] | None:
-        """The same turn, with the user's text as it comes out in another context."""
-        text = quick_text(user, context) or self._binder.renderer.text(user.source, where, context)
-        if not text.strip():
-            return None
-        return Prompt(replace(like.spec, user=text) if like.detail else Turn(text))
+    def _noted(self, prompt: Prompt[Turn], entry: ScriptEntry, context: Context) -> Prompt[Turn]:
+        """The prompt for a node to have while a stencil is made."""
+        blanks = self._binder.blanks
+        sides = {name: template for name, template in entry.templates.items() if blanks.reads_row(template)}
+        if prompt.detail is None and sides:
+            fill = partial(self._refilled_text, sides["user"], (*entry.where, "user"))
+        else:
+            fill = partial(self._refilled, prompt.spec, sides, entry.where)
+        return blanks.noted(prompt, sides.values(), context, fill)
+
+    def _refilled_text(self, user: Compiled, where: Where, context: Context) -> Prompt[Turn] | None:
+        """As `_refilled`, but quicker, for a turn that is only a user's text."""
+        text = quick_text(user, context) or self._side_like("", user, where, context)
+        return Prompt(Turn(text)) if text else None
+
+    def _refilled(self, like: Turn, sides: dict[str, Compiled], where: Where, context: Context) -> Prompt[Turn] | None:
+        """The same turn, with these sides as they come out in another context."""
+        made: dict[str, Any] = {
+            name: self._side_like(getattr(like, name), template, (*where, name), context)
+            for name, template in sides.items()
+        }
+        return Prompt(replace(like, **made)) if all(made.values()) else None
+
+    def _side_like(self, like: Side, template: Compiled, where: Where, context: Context) -> Side | None:
+        """A side in another context. None if it is empty there, or if it reads replies in only one of the two."""
+        bound = like.pieces[0] if isinstance(like, Composed) else None
+        earlier = bound.earlier if isinstance(bound, BoundTemplate) else None
+        side = joined(self._binder.late.pieces(template.source, where, context, lambda *_: earlier or _NOTHING_EARLIER))
+        if isinstance(side, str):
+            return side if side.strip() and not earlier else None
+        return side if earlier else None
 
     def _append(
         self,
@@ -209,9 +236,8 @@ class TurnMaker:
         """Make a turn's node, with the id and the parameters of `origin`, and put it at the end of the path."""
         turns, preamble, params = path.turns, path.preamble, origin.params
         parent = turns[-1].node if turns else None
-        if self._binder.blanks.factor and isinstance(origin, ScriptEntry) and origin.user_template:
-            fill = partial(self._refilled, prompt, origin.user_template, (*origin.where, "user"))
-            prompt = self._binder.blanks.noted(prompt, origin.user_template, context, fill)
+        if self._binder.blanks.factor and isinstance(origin, ScriptEntry):
+            prompt = self._noted(prompt, origin, context)
         if prompt.spec.assistant is None:
             spec, probabilities = prompt.spec, origin.id in self._by_probability
             target = self._targets.subject(path.model, params, context, path.has_tools, probabilities, spec.schema)

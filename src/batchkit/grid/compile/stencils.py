@@ -1,0 +1,56 @@
+"""Keeping a stencil for each kind of row: one for each set of traits, at each combination of the other factors."""
+
+from collections.abc import Hashable
+
+from batchkit.expr.values import Level
+from batchkit.grid.compile.row_factor import RowFactor
+from batchkit.grid.compile.sampling import Levels
+from batchkit.grid.compile.script import Script
+from batchkit.grid.compile.stencil import Stencil
+
+_MOST_KEPT = 50_000  # Nodes, in all stencils.
+_MOST_WASTED = 100_000  # Nodes that are expanded in full, beyond what the use of stencils has made up for.
+_GAIN = 4  # A stencil saves about so many times what it costs to look for one, or to make one.
+
+
+class Stencils:
+    """`outer` names the factors that have one level in a block, in the grid's order."""
+
+    def __init__(self, script: Script, factor: RowFactor, outer: list[str]) -> None:
+        self.factor, self._script, self._outer = factor, script, outer
+        self._table, self._position = script.binder.design.tables[factor.name], outer.index(factor.name)
+        self._kept: dict[Hashable, Stencil] = {}
+        self._kept_nodes = 0
+        self._levels_before: Levels = ()  # Of the factors that the grid lists before the row's.
+        self.credit = _MOST_WASTED  # Once it is spent, the rows are too unlike for stencils to be worth trying.
+
+    def level(self, levels: Levels) -> Level:
+        name = levels[self._position]
+        return Level(name, self._table[name])
+
+    def kind(self, levels: Levels, row: Level, replicate: int) -> Hashable:
+        """What the combinations that can share a stencil have in common. Only draws vary by `replicate`."""
+        others = levels[: self._position] + levels[self._position + 1 :]
+        if self._script.grid.draws:
+            drawn = self._script.drawn(dict(zip(self._outer, levels, strict=True)), replicate)
+            others += (str(replicate), *drawn.values())
+        if self.factor.switches or self.factor.columns:
+            return others, self.factor.traits(row)
+        return others
+
+    def get(self, kind: Hashable) -> Stencil | None:
+        return self._kept.get(kind)
+
+    def has_room(self, levels: Levels) -> bool:
+        """Whether another can be kept. Those are dropped whose combinations do not come again after this one."""
+        if levels[: self._position] != self._levels_before:
+            self._levels_before, self._kept_nodes = levels[: self._position], 0
+            self._kept.clear()
+        return self._kept_nodes < _MOST_KEPT
+
+    def keep(self, kind: Hashable, stencil: Stencil) -> None:
+        self._kept[kind] = stencil
+        self._kept_nodes += len(stencil.nodes)
+
+    def note_use(self, stencil: Stencil) -> None:
+        self.credit += _GAIN * len(stencil.nodes)
