@@ -1,6 +1,7 @@
 """The policies of a budget: what it admits, how long it takes replies to be, and the waits that it adds."""
 
 import math
+import random
 
 import pytest
 
@@ -15,11 +16,11 @@ def conversation(rank, cost=2, headroom=1, *, can_move=True, worst=None):
     return Remainder(rank, can_move, worst or 50 * cost, cost, cost, cost, headroom)
 
 
-def admit(room, conversations, begun=()):
-    return budget.admit(room, 1.25, lambda: conversations, lambda: begun)
+def admit(room, conversations):
+    return budget.admit(room, 1.25, lambda: conversations)
 
 
-@pytest.mark.parametrize(("room", "last"), [(11, 4), (10.9, 3), (6, 2), (5.9, 1), (3, 1), (2.9, 0)])
+@pytest.mark.parametrize(("room", "last"), [(11, 4), (10.9, 3), (6, 2), (5.9, 1), (3, 1)])
 def test_conversations_are_admitted_in_order_with_a_margin_and_the_first_without(room, last):
     assert admit(room, [conversation(rank) for rank in range(1, 9)]) == Allowance(last)
 
@@ -42,8 +43,51 @@ def test_conversations_that_wait_for_a_later_one_do_not_hold_the_money():
     assert admit(4, [*waiting, conversation(5), conversation(6)]) == Allowance(5)
 
 
-def test_one_that_has_begun_goes_on_when_none_is_expected_to_finish():
-    assert admit(2, [conversation(1), conversation(2)], begun=[2]) == Allowance(0, also=(2,))
+def test_none_is_admitted_if_none_is_expected_to_finish():
+    assert admit(2.9, [conversation(1), conversation(2)]) is None
+
+
+def test_a_dear_conversation_goes_before_the_cheap_ones_that_would_take_its_headroom():
+    assert admit(12, [conversation(1), conversation(2), conversation(3, headroom=9)]) == Allowance(0, also=(3,))
+
+
+def bought(room, conversations):
+    """The ranks that are finished and the money left, if each costs what it was expected to."""
+    left, finished = {each.rank: each for each in conversations}, []
+    while allowance := admit(room, list(left.values())):
+        admitted = [each for rank, each in left.items() if rank <= allowance.last_rank or rank in allowance.also]
+        for each in sorted(admitted, key=lambda each: each.headroom):  # The least lucky order.
+            assert each.needs <= room
+            room -= each.hopeful
+            finished.append(left.pop(each.rank).rank)
+    return set(finished), room
+
+
+def can_all_be_finished(room, conversations):
+    spent = 0
+    for each in sorted(conversations, key=lambda each: -each.headroom):
+        if spent + each.needs > room:
+            return False
+        spent += each.hopeful
+    return True
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_budget_finishes_the_longest_run_of_ranks_and_then_whatever_fits(seed):
+    draw = random.Random(seed)
+    kinds = [(draw.choice([1, 2, 8, 30]), draw.choice([0, 5, 20, 100])) for _ in range(draw.randint(1, 4))]
+    conversations = [conversation(rank, *draw.choice(kinds), worst=1e6) for rank in range(1, draw.randint(3, 60))]
+    cost = sum(each.hopeful for each in conversations)
+    for share in (0.2, 0.5, 0.9, 1.5):
+        finished, left = bought(share * cost, conversations)
+        unfinished = [each for each in conversations if each.rank not in finished]
+        assert left >= 0
+        assert all(each.needs > left for each in unfinished)
+        if unfinished:
+            passed_over = unfinished[0]
+            assert not can_all_be_finished(share * cost, conversations[: passed_over.rank])
+            out_of_turn = sum(each.hopeful for each in conversations[passed_over.rank :] if each.rank in finished)
+            assert out_of_turn < max(each.needs for each in conversations)
 
 
 @pytest.mark.parametrize(("room", "can_hurry"), [(7, True), (6.9, False)])

@@ -35,6 +35,11 @@ class ConditionsMet(NamedTuple):
         """That the next takes place. `doubt` more calls are counted as having done so, which matters while few have."""
         return (self.met + doubt) / (self.met + self.unmet + doubt)
 
+    @property
+    def low_chance(self) -> float:
+        """The same, with two more counted as skipped."""
+        return self.met / (self.met + self.unmet + 2)
+
 
 class CacheHits(NamedTuple):
     """How well the provider's prompt cache has served a lane."""

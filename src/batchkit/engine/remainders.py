@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from heapq import merge
 from itertools import groupby
+from operator import attrgetter
 
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.lanes import ConditionsMet, Lane, SharedInput, StoredShape
 from batchkit.domain.loops import GateCount
 from batchkit.domain.studies import StudyRecord
-from batchkit.engine.policies import caching, estimates, passes, prefixes, reply_sizes
+from batchkit.engine.policies import budget, caching, estimates, passes, prefixes, reply_sizes
 from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.estimates import Load, MeanSizes
 from batchkit.engine.policies.passes import Forecast
@@ -62,11 +64,12 @@ class Pricing:
         shapes: Mapping[int, StoredShape],
         conditions: Mapping[int, ConditionsMet],
         forecast: Forecast | None,
+        room: float,
         hit_rate: float,
     ) -> None:
-        """`hit_rate` is taken for shared text whose trial of the cache has not ended."""
+        """The budget has `room` USD left. `hit_rate` is taken for shared text whose trial has not ended."""
         self.awaits_trial = False  # Whether that has mattered.
-        self._hit_rate = hit_rate
+        self._room, self._hit_rate = room, hit_rate
         self.all_priced = True  # Of the calls that it has been given so far.
         self._study, self._lanes, self._shapes, self._conditions = study, lanes, shapes, conditions
         self._means = MeanSizes.of(shapes.values(), 1)
@@ -82,18 +85,9 @@ class Pricing:
 
     def remainders(self, groups: Iterable[UnfinishedCalls], gates: Sequence[GateCount]) -> Iterator[Remainder]:
         """One for each part into which the calls and the open gates are split. `groups` are in that order."""
-        behind: dict[int, Remainder] = defaultdict(Remainder)
-        for count in gates:
-            behind[count.part].add(self._behind_gates.get(count.depth, Remainder()), count.calls)
-        for rank, own in groupby(groups, lambda group: group.part):
-            part = behind.pop(rank, Remainder())
-            part.rank = rank
-            for group in own:
-                part.add(self._of_group(group))
-                part.can_move |= bool(group.ready)
-            yield part
-        # Between two passes a conversation may have no call yet. It counts in the totals, and has nothing to admit.
-        yield from behind.values()
+        by_rank = attrgetter("rank")
+        parts = merge(map(self._of_group, groups), sorted(map(self._of_gates, gates), key=by_rank), key=by_rank)
+        return (budget.total(own, rank) for rank, own in groupby(parts, by_rank))
 
     def preflights(self, groups: Sequence[UnfinishedCalls]) -> float:
         """The most that preflights still to come add to the cost of these calls. Live, a call costs double."""
@@ -109,16 +103,17 @@ class Pricing:
 
     def _of_group(self, group: UnfinishedCalls) -> Remainder:
         load = Load(group.kind, group.steps, group.calls, group.fixed, group.replies, group.carried, group.largest)
-        part = self._priced(group.shape_id, group.certainty, load)
+        certainty = "sure" if group.ready and group.certainty == "conditional" else group.certainty
+        part = self._priced(group.shape_id, certainty, load)
         if group.after_loop:
-            shorter = self._priced(group.shape_id, group.certainty, passes.shortened(load, self._share_of_passes))
+            shorter = self._priced(group.shape_id, certainty, passes.shortened(load, self._share_of_passes))
             part = replace(shorter, worst=part.worst)
-        if group.certainty == "conditional" and not group.ready:
-            # The headroom stays whole, or only the conversations in which no `when` holds could be finished.
-            so_far = self._conditions.get(group.shape_id, ConditionsMet())
-            part.generous *= so_far.chance(doubt=1)
-            part.expected *= so_far.chance(doubt=0.5)
-            part.hopeful *= so_far.chance(doubt=0.5)
+        part.rank, part.can_move = group.part, bool(group.ready)
+        return part
+
+    def _of_gates(self, count: GateCount) -> Remainder:
+        part = Remainder(count.part)
+        part.add(self._behind_gates.get(count.depth, Remainder()), count.calls)
         return part
 
     def _price_passes(self, forecast: Forecast) -> dict[int, Remainder]:
@@ -132,10 +127,13 @@ class Pricing:
             return by_depth
 
         expected = priced(forecast.chance(passes.GUESSED_CHANCE))
-        as_so_far = priced(forecast.chance(passes.HOPED_CHANCE if self._study.soft_budget else 1))
+        hoped, to_the_end = priced(forecast.chance(passes.HOPED_CHANCE)), priced(lambda depth: 1)
+        generous = hoped if self._study.soft_budget else priced(forecast.chance(1))
         return {
-            depth: replace(expected[depth], worst=to_the_end.worst, generous=as_so_far[depth].generous)
-            for depth, to_the_end in priced(lambda depth: 1).items()
+            depth: replace(
+                expected[depth], worst=worst.worst, generous=generous[depth].generous, hopeful=hoped[depth].hopeful
+            )
+            for depth, worst in to_the_end.items()
         }
 
     def _priced(self, shape_id: int, certainty: str, load: Load) -> Remainder:
@@ -156,9 +154,23 @@ class Pricing:
         part.hopeful = terms.cost(seen, output.hopeful, earlier.hopeful, min(paid, 1))
         if not self._study.soft_budget:
             tokens = estimates.longest_request(load, earlier.hopeful)
-            reservation = terms.highest.worst(tokens, terms.most_output, writes=tokens >= terms.cached_from)
+            uses_cache = bool(terms.shared or terms.lane.totals.saved_caching_usd)
+            will_write = uses_cache and tokens >= terms.cached_from
+            reservation = terms.highest.worst(tokens, terms.most_output, writes=will_write)
             part.headroom = max(reservation + terms.lane.excess_usd - part.hopeful / load.calls, 0)
+        if certainty == "conditional":
+            self._weigh_by_chance(part, self._conditions.get(shape_id, ConditionsMet()), load.calls)
         return part
+
+    def _weigh_by_chance(self, part: Remainder, so_far: ConditionsMet, calls: float) -> None:
+        """Count calls with a `when` by how often such calls have taken place."""
+        part.generous *= so_far.chance(doubt=1)
+        part.expected *= so_far.chance(doubt=0.5)
+        part.hopeful *= so_far.low_chance
+        # Room is kept for such a call while there is any. After that, conversations that should not need it go on.
+        chance_of_none = (1 - so_far.low_chance) ** calls
+        if part.headroom > self._room and chance_of_none > 0.5:
+            part.headroom = 0
 
     def _terms_of(self, shape_id: int, kind: str) -> _Terms | None:
         stored, pool = self._shapes[shape_id], self._pools[shape_id]

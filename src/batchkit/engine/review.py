@@ -1,7 +1,8 @@
 """The step of a study: project its cost and its end, and decide which conversations the budget admits."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from batchkit.domain.lanes import Lane, StoredShape
@@ -10,11 +11,12 @@ from batchkit.domain.states import UNFINISHED
 from batchkit.domain.steps import StepKind
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Money, Outlook, StudyRecord
 from batchkit.engine import waking
-from batchkit.engine.job import Job, Next
+from batchkit.engine.job import Job, LaneJob, Next
 from batchkit.engine.policies import budget, caching, deadline, live_flow, passes, prefixes, reply_sizes
 from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.passes import Forecast
 from batchkit.engine.remainders import Pricing
+from batchkit.engine.sending import intents
 from batchkit.providers import registry
 from batchkit.store import calls, lanes, loops, shapes, steps, studies
 from batchkit.store.calls import Split, UnfinishedCalls
@@ -22,6 +24,7 @@ from batchkit.store.transaction import Tx
 
 _PAUSE_PER_CALL = 1e-4  # Seconds between reviews, since each reads every unfinished call.
 _CALLS_PER_GROUP = 100  # Pricing one group of a loop's nodes takes as long as reading so many calls.
+_MOST_ADMISSIONS = 20  # In one review, as each may show more calls that cannot be reserved.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,19 @@ class _Standing:
     shapes: Mapping[int, StoredShape]
     money: Money
     forecast: Forecast | None  # Of its loops, if any may end early.
+
+    @property
+    def margin(self) -> float:
+        return budget.SOFT_MARGIN if self.study.soft_budget else budget.MARGIN
+
+    @property
+    def used(self) -> float:
+        return self.money.spent + self.money.uncertain
+
+    @property
+    def room(self) -> float:
+        """What the budget has left, in USD, with what the calls in flight have reserved."""
+        return math.inf if self.study.budget_usd is None else self.study.budget_usd - self.used
 
 
 def review(job: Job) -> Next:
@@ -49,7 +65,7 @@ def review(job: Job) -> Next:
             studies.money(tx, study.id),
             Forecast(later, loops.gate_counts(tx, study.id, split)) if later else None,
         )
-        allowance, outlook = _weigh_money(tx, standing)
+        allowance, outlook = _weigh_money(job, tx, standing)
     rounds, seconds = _schedule(standing)
     if seconds and standing.forecast:
         seconds *= standing.forecast.share_of_passes(standing.forecast.chance(passes.GUESSED_CHANCE))
@@ -79,7 +95,7 @@ def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
     return known.get(key, [])
 
 
-def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
+def _weigh_money(job: Job, tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     """What the budget allows, and what the study should cost."""
     study, money = standing.study, standing.money
     is_capped = study.budget_usd is not None and not study.soft_budget
@@ -89,39 +105,68 @@ def _weigh_money(tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     if study.budget_usd is None or not replicates:
         return Allowance(), Outlook(projected)
     rest.worst += pricing.preflights(standing.unfinished)
-    used = money.spent + money.uncertain
-    room = study.budget_usd - used
-    allowance = replace(_admit(tx, standing, pricing, room, rest), can_hurry=budget.can_hurry(room, rest))
-    return allowance, Outlook(projected, used + replicates[0].enough, used + rest.enough)
+    allowance = _admit(job, tx, standing, pricing, rest)
+    allowance = replace(allowance, can_hurry=budget.can_hurry(standing.room, rest))
+    return allowance, Outlook(projected, standing.used + replicates[0].enough, standing.used + rest.enough)
 
 
 def _priced(tx: Tx, standing: _Standing, hit_rate: float) -> tuple[Pricing, list[Remainder]]:
     """The rest of the study, by replicate if it has a budget."""
     study, forecast = standing.study, standing.forecast
-    pricing = Pricing(study, standing.lanes, standing.shapes, shapes.conditions_met(tx, study.id), forecast, hit_rate)
+    conditions = shapes.conditions_met(tx, study.id)
+    pricing = Pricing(study, standing.lanes, standing.shapes, conditions, forecast, standing.room, hit_rate)
     return pricing, list(pricing.remainders(standing.unfinished, forecast.open_gates if forecast else ()))
 
 
-def _admit(tx: Tx, standing: _Standing, pricing: Pricing, room: float, rest: Remainder) -> Allowance:
-    study = standing.study
-    margin = budget.SOFT_MARGIN if study.soft_budget else budget.MARGIN
-    if rest.safely_needs(margin) <= room:
+def _admit(job: Job, tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder) -> Allowance:
+    """The conversations to buy next.
+
+    They are chosen from estimates, and a real request may be larger. With nothing in flight, one that cannot be
+    reserved would stop the study, so its conversation is then left out.
+    """
+    if rest.worst <= standing.room:
         return Allowance()
-    if study.soft_budget and pricing.awaits_trial:
-        # Conversations that began only after the trial would go through every round again.
-        _, if_it_hits = _priced(tx, standing, prefixes.HOPED)
-        if budget.total(if_it_hits).safely_needs(margin) <= room:
-            return Allowance()
+    allowance = Allowance() if _covers(tx, standing, pricing, rest) else _choose(tx, standing, pricing, rest, ())
+    stuck: set[int] = set()
+    for _ in range(0 if standing.money.reserved else _MOST_ADMISSIONS):
+        lane_jobs = [LaneJob(job, lane) for lane in standing.lanes.values()]
+        found = {rank for each in lane_jobs for rank in intents.beyond_the_budget(each, tx, allowance)}
+        if found <= stuck:
+            break
+        stuck |= found
+        allowance = _choose(tx, standing, pricing, rest, stuck)
+    if allowance.last_rank is not None and allowance.admits_any and _preflights_will_measure(tx, standing):
+        return replace(NOTHING_UNTIL_REVIEWED, measuring=True)
+    return allowance
+
+
+def _covers(tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder) -> bool:
+    """Whether the budget safely covers every conversation."""
+    if standing.study.soft_budget:  # It takes more on trust, since those that begin later go through every round again.
+        if pricing.awaits_trial:
+            rest = budget.total(_priced(tx, standing, prefixes.HOPED)[1])
+        if any(lane.pace.typical_seconds for lane in standing.lanes.values()):  # A batch has been its sample.
+            rest = replace(rest, generous=(rest.generous + rest.hopeful) / 2)
+    return rest.safely_needs(standing.margin) <= standing.room
+
+
+def _choose(tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder, stuck: Collection[int]) -> Allowance:
+    """The conversations that fit, but for those whose ranks are `stuck`."""
+    study = standing.study
     gates = loops.gate_counts(tx, study.id, "rank") if standing.forecast else []
     open_gates = [count for count in gates if count.state in UNFINISHED]
 
     def conversations() -> Iterator[Remainder]:
-        return pricing.remainders(calls.unfinished(tx, study.id, "rank"), open_gates)
+        for each in pricing.remainders(calls.unfinished(tx, study.id, "rank"), open_gates):
+            yield replace(each, worst=math.inf, headroom=math.inf) if each.rank in stuck else each
 
-    allowance = budget.admit(room, margin, conversations, lambda: calls.begun_ranks(tx, study.id, budget.MOST_LISTED))
-    if allowance.admits_any and _preflights_will_measure(tx, standing):
-        return replace(NOTHING_UNTIL_REVIEWED, measuring=True)
-    return allowance
+    if allowance := budget.admit(standing.room, standing.margin, conversations):
+        return allowance
+    # None is expected to finish, but estimates err. Those that have begun go as far as they can.
+    ranks = calls.begun_ranks(tx, study.id, budget.MOST_LISTED)
+    if not ranks and rest.hopeful <= standing.room:  # The money covers the rest, and only a reservation is in doubt.
+        ranks = sorted(pick.rank for lane_id in standing.lanes for pick in calls.ready(tx, lane_id, 1, None))[:1]
+    return Allowance(last_rank=0, also=tuple(rank for rank in ranks if rank not in stuck))
 
 
 def _preflights_will_measure(tx: Tx, standing: _Standing) -> bool:

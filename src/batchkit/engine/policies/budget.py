@@ -1,13 +1,16 @@
 """Which conversations a budget admits. The sum itself is kept elsewhere, by reserving money for each call."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import chain, islice
 
 from batchkit.domain.studies import Allowance
 
 MARGIN = 1.25  # Of a hard cap, for later replies that are longer than the measured ones.
 SOFT_MARGIN = 1.1
-MOST_LISTED = 500  # Conversations that are admitted out of their turn.
+MOST_LISTED = 500  # Conversations that are put in another order, or admitted out of their turn.
 
 
 @dataclass(slots=True)
@@ -23,6 +26,7 @@ class Remainder:
     headroom: float = 0.0  # The most by which one call's reservation exceeds its cost.
 
     def add(self, other: "Remainder", times: float = 1) -> None:
+        self.can_move |= other.can_move
         self.worst += times * other.worst
         self.generous += times * other.generous
         self.expected += times * other.expected
@@ -43,8 +47,8 @@ class Remainder:
         return min(self.worst, MARGIN * self.expected + self.headroom)
 
 
-def total(parts: Iterable[Remainder]) -> Remainder:
-    whole = Remainder()
+def total(parts: Iterable[Remainder], rank: int = 0) -> Remainder:
+    whole = Remainder(rank)
     for part in parts:
         whole.add(part)
     return whole
@@ -55,38 +59,63 @@ def can_hurry(room: float, study: Remainder) -> bool:
     return 2 * study.safely_needs(MARGIN) <= room
 
 
-def admit(
-    room: float, margin: float, conversations: Callable[[], Iterable[Remainder]], begun: Callable[[], Sequence[int]]
-) -> Allowance:
-    """The conversations to buy with `room` USD, when it does not safely cover them all.
-
-    `conversations` lists them by rank, and `begun` gives the ranks of some that are partly bought.
-    """
-    return (
-        _fitting(room, margin, conversations())
-        # Those that fit all wait for calls that do not, as can happen after a revision.
-        or _fitting(room, margin, (each for each in conversations() if each.can_move))
-        # None is expected to finish. One that has begun may still, if it ends sooner than expected.
-        or Allowance(last_rank=0, also=tuple(begun()))
-    )
+def admit(room: float, margin: float, conversations: Callable[[], Iterable[Remainder]]) -> Allowance | None:
+    """The conversations to buy with `room` USD, or None if none is expected to be finished. They are listed by rank."""
+    allowance = _fitting(room, margin, conversations())
+    # Those that fit may all wait for calls that do not, as can happen after a revision.
+    return allowance or _fitting(room, margin, (each for each in conversations() if each.can_move))
 
 
 def _fitting(room: float, margin: float, conversations: Iterable[Remainder]) -> Allowance | None:
     """The first that could be finished, and as many more as safely fit beside it. None if none of them can move."""
+    later = iter(conversations)
+    by_rank = list(islice(later, MOST_LISTED))
     last_rank, also = 0, list[int]()
     admitted = Remainder()
-    is_first, passed_over, can_move = True, False, False
-    for conversation in conversations:
+    is_first, in_turn, can_move = True, True, False
+    for place, conversation in enumerate(chain(_buying_order(room, by_rank), later)):
         if conversation.needs > room:
-            passed_over = True
+            in_turn = False
             continue
         admitted.add(conversation)
         if not is_first and (admitted.safely_needs(margin) > room or len(also) == MOST_LISTED):
             break
         is_first = False
         can_move |= conversation.can_move
-        if passed_over:
-            also.append(conversation.rank)
+        in_turn &= place >= len(by_rank) or conversation is by_rank[place]
+        if in_turn:
+            last_rank = conversation.rank
         else:
-            last_rank = max(last_rank, conversation.rank)
-    return Allowance(last_rank, tuple(also)) if can_move else None
+            also.append(conversation.rank)
+    return Allowance(last_rank, tuple(sorted(also))) if can_move else None
+
+
+def _buying_order(room: float, by_rank: Sequence[Remainder]) -> list[Remainder]:
+    """The conversations in the order that finishes the longest unbroken run of ranks.
+
+    One that needs much headroom cannot be bought with the last of the money. If the cheap ones before it had all been
+    bought by then, that money could go only to cheap ones after it, and the sample would lean their way.
+    """
+    too_many = bisect_left(range(len(by_rank) + 1), True, key=lambda count: _schedule(room, by_rank[:count]) is None)
+    first = _schedule(room, by_rank[: too_many - 1]) or []
+    return [*first, *by_rank[len(first) :]]
+
+
+def _schedule(room: float, conversations: Sequence[Remainder]) -> list[Remainder] | None:
+    """An order in which all can be finished, as near to that of their ranks as can be. None if there is none.
+
+    It is made from its end. Each place goes to the highest rank for which the money then left is enough.
+    """
+    left = room - sum(each.hopeful for each in conversations)
+    waiting = sorted(conversations, key=lambda each: each.hopeful - each.needs)
+    able: list[tuple[int, Remainder]] = []
+    backwards = []
+    while waiting or able:
+        while waiting and waiting[-1].needs <= left + waiting[-1].hopeful:
+            heappush(able, (-waiting[-1].rank, waiting.pop()))
+        if not able:
+            return None
+        _, last = heappop(able)
+        backwards.append(last)
+        left += last.hopeful
+    return backwards[::-1]

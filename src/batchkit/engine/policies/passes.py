@@ -14,7 +14,7 @@ from batchkit.domain.states import UNFINISHED, CallState
 from batchkit.engine.policies.estimates import Load
 
 GUESSED_CHANCE = 0.8  # Of another pass, until any has been checked.
-HOPED_CHANCE = 0.5  # The same for a soft budget, which would rather begin too many conversations than add waits.
+HOPED_CHANCE = 0.5  # The same, where a budget would rather begin too many conversations than add waits or pause.
 Chance = Callable[[int], float]  # That a gate at this depth lets its conversation go on.
 
 

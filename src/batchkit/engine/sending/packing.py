@@ -65,10 +65,10 @@ def _packed(
     job: LaneJob, picks: Sequence[Ready], tier: Tier, dialect: Dialect, marks: Mapping[int, Marks]
 ) -> list[Packed]:
     with job.store.read() as tx:
-        return _Packer(job, tx, picks, tier, dialect).packed(marks)
+        return Packer(job, tx, picks, tier, dialect).packed(marks)
 
 
-class _Packer:
+class Packer:
     def __init__(self, job: LaneJob, tx: Tx, picks: Sequence[Ready], tier: Tier, dialect: Dialect) -> None:
         self.job = job
         self.lane, self.picks, self.tier, self.dialect = job.lane, picks, tier, dialect

@@ -11,7 +11,7 @@ from batchkit.engine.policies.retries import Loss
 from batchkit.engine.recording import failures, pauses
 from batchkit.engine.sending import holding, hurry, intents, live, preflight, submission
 from batchkit.providers.failures import Failure, ProviderError
-from batchkit.store import batches, calls, lanes, shapes, studies
+from batchkit.store import batches, calls, lanes, shapes
 from batchkit.store.calls import Ready
 
 _HALF_SENT = (BatchState.PREPARING, BatchState.CREATING, BatchState.LIVE)
@@ -97,7 +97,7 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
 def _try_by_batch(job: LaneJob, tried: list[Ready], picks: list[Ready]) -> str | None:
     """Go on where the budget cannot cover a preflight. In a batch, one such call needs only half as much."""
     with job.store.read() as tx:
-        if studies.money(tx, job.study.id).reserved:  # Calls in flight will free what they do not spend.
+        if intents.can_wait_for_money(tx, job.study):
             return intents.NO_MONEY
     room = queueing.room(job.lane.queue.limit, 0)
     return submission.submit(job, tried or picks[:1], room, ())

@@ -62,6 +62,9 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: S
             failures.fail_unsent(tx, lines.unsendable)
             held = lines.held if job.study.soft_budget else lines.worst  # It may have become a hard cap meanwhile.
             count = bisect_right(list(accumulate(held)), intents.money_left(tx, job.study))
+            whole = _without_parted_samples(lines.picks, count, shared.marks)
+            if whole or intents.can_wait_for_money(tx, job.study):
+                count = whole
             if job.study.cancelled or job.lane.paused or (lines.unsendable and not count):
                 return None
             if not count:
@@ -79,6 +82,14 @@ def submit(job: LaneJob, picks: Sequence[Ready], queue_room: float, in_flight: S
         file.truncate(size)
         _upload_and_create(job, batch, file, size)
     return None
+
+
+def _without_parted_samples(picks: Sequence[Ready], count: int, marks: Mapping[int, Marks]) -> int:
+    """How many of the first `count` calls to send, so that those which cache one conversation stay in one batch."""
+    left_out = marks.get(picks[count].id) if count < len(picks) else None
+    if left_out is None or left_out.sharing != "sample":
+        return count
+    return next(place for place, pick in enumerate(picks) if pick.rank == picks[count].rank)
 
 
 def _write(
@@ -106,7 +117,7 @@ def _write(
             ticket = tickets.Ticket(call.id, call.step, offered)
             if others := joined.get(call.id):
                 each = purse.reservation(packed.without_prompt())
-                if not lines.picks:  # Any later line can wait for the money, and keep its samples together.
+                if not (lines.picks or purse.can_wait):  # Samples that are parted pay for their prompt twice.
                     others = joining.affordable(others, each.held, money - held)
                 lines.others[call.id] = others
                 ticket = ticket._replace(others=tickets.named(call.id, [other.id for other in others]))
