@@ -135,6 +135,19 @@ class Dashboard:
         return Answer(answers[-1].page, time.monotonic() - began, self.cpu() - cpu), slowest(answers)
 
 
+@contextmanager
+def served(place):
+    """The dashboard of a bench's store."""
+    command = [sys.executable, "-m", "batchkit", "ui", "--port", "0"]
+    with subprocess.Popen(command, env=place.environ, cwd=place.folder, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"(http://\S+)/", server.stderr.readline())[1]
+            with httpx.Client(base_url=address, headers={"Origin": address}, timeout=120, trust_env=False) as client:
+                yield Dashboard(client, server.pid)
+        finally:
+            server.terminate()
+
+
 class Answer(NamedTuple):
     page: str
     seconds: float
@@ -243,17 +256,8 @@ def main():
         # The first reading of every reply is what `benchmarks.scoring` measures. It stays with the study.
         scoring.Version(ROOT, written).bench.batchkit("report", scoring.STUDY, "--json")
         store = Path(shutil.copy(written, Path(scratch) / "served.db"))
-        environ = scoring.Version(ROOT, store).bench.environ
-        command = [sys.executable, "-m", "batchkit", "ui", "--port", "0"]
-        with subprocess.Popen(command, env=environ, cwd=scratch, stderr=subprocess.PIPE, text=True) as server:
-            try:
-                address = re.search(r"(http://\S+)/", server.stderr.readline())[1]
-                with httpx.Client(
-                    base_url=address, headers={"Origin": address}, timeout=120, trust_env=False
-                ) as client:
-                    measure(Dashboard(client, server.pid), Replies(store))
-            finally:
-                server.terminate()
+        with served(scoring.Version(ROOT, store).bench) as dashboard:
+            measure(dashboard, Replies(store))
 
 
 if __name__ == "__main__":
