@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from batchkit.collector import collecting_seldom
 from batchkit.domain.studies import SIMULATED
 from batchkit.store import studies
 from batchkit.store.database import Store
@@ -42,12 +43,14 @@ class StudyResults:
 
         return searching.read(self.store, self.id, revision, selection)
 
+    @collecting_seldom()
     def count(self, where: str = "true", *, revision: int | None = None) -> int:
         """How many conversations `transcripts` would give for this filter."""
         from batchkit.report import matching
 
         return matching.count(self.store, self.id, revision, where)
 
+    @collecting_seldom()
     def report(self, *, revision: int | None = None) -> "Report":
         """Hypotheses, tables, data quality and provenance, as plain data."""
         from batchkit.grid.checks.secrets import without_secrets
@@ -69,12 +72,14 @@ class StudyResults:
 
         return ratings.record_file(self.store, self.id, measure, Path(file))
 
+    @collecting_seldom()
     def table(self, name: str = "turns", *, revision: int | None = None, columns: Sequence[str] = ()) -> "DataFrame":
         """A table as a data frame. `columns` adds some of the data files', such as `item.category`."""
         from batchkit.report import export
 
         return export.frame(self.store, self.id, name, revision, columns)
 
+    @collecting_seldom()
     def export(
         self, name: str, form: str, sink: IO[bytes], *, revision: int | None = None, columns: Sequence[str] = ()
     ) -> None:

@@ -14,6 +14,7 @@ from typing import IO, TYPE_CHECKING, Self
 
 from batchkit import private_files
 from batchkit.api.results import StudyResults
+from batchkit.collector import collecting_seldom
 from batchkit.domain.spending import Spend
 from batchkit.domain.status import Status
 from batchkit.domain.studies import SIMULATED, BudgetArgument
@@ -76,6 +77,7 @@ class Workspace:
         if "store" in vars(self):
             self.store.close()
 
+    @collecting_seldom()
     def plan(
         self,
         grid: "Design | str | Path",
@@ -87,6 +89,7 @@ class Workspace:
         """What `submit` would buy. Raises GridError with every mistake in the grid."""
         return self._proposed(grid, simulate, budget, pilot)[1]
 
+    @collecting_seldom()
     def submit(
         self,
         grid: "Design | str | Path",
@@ -187,6 +190,7 @@ class Workspace:
         with self.store.read() as tx:
             return [Study(self, study.id, study.name) for study in studies.every(tx)]
 
+    @collecting_seldom()
     def unpack(self, file: str | Path, name: str | None = None) -> "Study":
         """Add a pack's study, under its own name or another. Nothing runs it until it is resumed or submitted."""
         from batchkit.engine.packs.unpack import unpack
@@ -218,6 +222,7 @@ class Workspace:
         with self.store.read() as tx:
             return health.alarms(tx, self.settings, host)
 
+    @collecting_seldom()
     def wait(
         self, chosen: Sequence["Study"], progress: Progress | None = None, stopping: Callable[[], None] = lambda: None
     ) -> list[Status]:
@@ -351,6 +356,7 @@ class Study(StudyResults):
         control.settle(self.store, self.id, batch)
         return self
 
+    @collecting_seldom()
     def pack(self, sink: IO[bytes]) -> Status:
         """Write the whole study to a binary file, for `Workspace.unpack`. Returns the status that was packed."""
         from batchkit.engine.packs.pack import pack
@@ -363,6 +369,7 @@ class Study(StudyResults):
 
         return deleting.delete(self.store, self.id, approve)
 
+    @collecting_seldom()
     def document(self, *, revision: int | None = None, transcripts_mb: float = 0) -> "Document":
         """The report with its figures: `html()` is one self-contained page, and `files` has each SVG, PDF and CSV.
 

@@ -20,7 +20,7 @@ from batchkit.cli import (
     streams,
     trying,
 )
-from batchkit.collector import collect_seldom
+from batchkit.collector import collecting_seldom
 from batchkit.errors import BatchkitError, ClosedOutputError
 
 app = typer.Typer(
@@ -51,8 +51,8 @@ def _options(
     pass
 
 
+@collecting_seldom()
 def main() -> None:
-    collect_seldom()
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or NumPy's idle threads spin for a tenth of a second.
     streams.install()
     signals.exit_cleanly()

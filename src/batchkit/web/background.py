@@ -15,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from batchkit.api import BatchkitError
-from batchkit.collector import collect_seldom
+from batchkit.collector import collecting_seldom
 
 Work = Callable[[], Any]
 _KEPT = 8
@@ -72,9 +72,9 @@ def in_new_process(work: Work) -> Any:
         return apart(work)
 
 
+@collecting_seldom()
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The server ends it.
-    collect_seldom()
     with suppress(EOFError):
         while True:
             work = pipe.recv()
