@@ -2,9 +2,10 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
-from batchkit.stats.agreement import confusion, krippendorff_alpha
-from batchkit.stats.auc import auc
+from batchkit.stats.agreement import confusion, krippendorff_alpha, weighted_alpha
+from batchkit.stats.auc import auc, weighted_auc
 
 
 @pytest.mark.parametrize(
@@ -37,3 +38,20 @@ def test_auc_counts_a_tie_as_half_and_needs_both_classes():
     assert auc([True, True, False, False, None], [2, 1, 1, 0, 9]) == 0.875
     assert auc([True, True, False], [1, 2, np.nan]) is None
     assert auc([], []) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_weighted_auc_is_scikit_learns(seed):
+    chance = np.random.default_rng(seed)
+    labels, scores, weights = (chance.integers(most, size=60) for most in (2, 9, 4))
+    assert weighted_auc(labels, scores)(weights) == pytest.approx(roc_auc_score(labels, scores, sample_weight=weights))
+    assert weighted_auc(labels, scores)(weights * labels) is None
+
+
+@pytest.mark.parametrize("level", ["nominal", "interval"])
+def test_an_item_with_a_weight_counts_as_so_many_copies(level):
+    items, weights = [(1, 1), (2, 3, 3), (4, None), (1, 1), (0, 5), (2, 2)], [2, 3, 1, 1, 0, 4]
+    copies = [item for item, times in zip(items, weights, strict=True) for _ in range(times)]
+    alpha = weighted_alpha(items, level)
+    assert alpha(np.array(weights)) == pytest.approx(krippendorff_alpha(copies, level))
+    assert alpha(np.array([2, 0, 1, 1, 0, 0])) is None

@@ -1,7 +1,7 @@
 """From a group's observations to the figures of its row."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
@@ -15,8 +15,9 @@ from batchkit.report.observations import GroupSample
 from batchkit.report.scales import DISTINCT, with_unseen
 from batchkit.report.shapes import Bin, Counts, Figures, Value
 from batchkit.stats import intervals
+from batchkit.stats.auc import weighted_auc
 from batchkit.stats.evidence import Average, Observed, Separation
-from batchkit.stats.intervals import Estimate
+from batchkit.stats.intervals import Estimate, Floats
 from batchkit.stats.scales import SHARE, Scale
 
 _RESAMPLES = 400
@@ -64,31 +65,30 @@ def by_model(samples: Sequence[GroupSample]) -> dict[str, Counts]:
 
 def separation(sample: GroupSample) -> Separation:
     """The evidence for an AUC, from pairs of a score and a truth value."""
-    from batchkit.stats.auc import auc  # Loads scikit-learn, which takes seconds.
-
-    true = sum(held for _, held in sample.values)
-    at_risk = resampled(lambda rows: auc([held for _, held in rows], [score for score, _ in rows]), sample)
+    labels, scores = [held for _, held in sample.values], [score for score, _ in sample.values]
+    true, at_risk = sum(labels), resampled(weighted_auc(labels, scores), sample)
     return Separation(at_risk, true, len(sample.values) - true, len(sample.missing_units))
 
 
-def resampled(statistic: Callable[[list[Any]], float | None], sample: GroupSample) -> Callable[[float], Estimate]:
-    """Any statistic, by the risk that its interval may take: percentiles of a seeded bootstrap of whole units."""
-    values = sample.values.tolist()
-    by_unit = defaultdict(list)
-    for unit, value in zip(sample.units.tolist(), values, strict=True):
-        by_unit[unit].append(value)
-    units, estimate = list(by_unit.values()), statistic(values) if values else None
+def resampled(statistic: Callable[[Floats], float | None], sample: GroupSample) -> Callable[[float], Estimate]:
+    """Any statistic, by the risk that its interval may take: percentiles of a seeded bootstrap of whole units.
+
+    `statistic` is told how often each of the sample's values counts.
+    """
+    (unit_of_value,), units = intervals.numbered_units([sample.units])
+    size = len(sample.values)
+    estimate = statistic(np.ones(size))
     defined: list[float] = []
-    if estimate is not None and len(units) > 1:
-        random, count = np.random.default_rng(0), min(_RESAMPLES, max(_RESAMPLED_ROWS // len(values), 100))
-        draws = (random.integers(len(units), size=len(units)).tolist() for _ in range(count))
-        found = [statistic([value for index in draw for value in units[index]]) for draw in draws]
+    if estimate is not None and units > 1:
+        random, count = np.random.default_rng(0), min(_RESAMPLES, max(_RESAMPLED_ROWS // size, 100))
+        draws = (np.bincount(random.integers(units, size=units), minlength=units) for _ in range(count))
+        found = [statistic(times.astype(np.float64)[unit_of_value]) for times in draws]
         if found.count(None) <= 0.1 * count:
             defined = [value for value in found if value is not None]
 
     def at_risk(risk: float) -> Estimate:
         low, high = np.quantile(defined, (risk / 2, 1 - risk / 2)) if defined else (None, None)
-        return Estimate(estimate, low, high, len(values), len(units), "cluster-bootstrap")
+        return Estimate(estimate, low, high, size, units, "cluster-bootstrap")
 
     return at_risk
 

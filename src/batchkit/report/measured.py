@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -26,7 +27,7 @@ from batchkit.report.observations import Group, GroupSample, Observations, as_ke
 from batchkit.report.scales import labels_of, scale_of
 from batchkit.report.shapes import DifferenceSide, Figures, Table, TableRow, row_of
 from batchkit.stats import intervals
-from batchkit.stats.agreement import confusion, krippendorff_alpha, level_of
+from batchkit.stats.agreement import confusion, level_of, weighted_alpha
 from batchkit.stats.evidence import Evidence
 from batchkit.store.frames import REPLICATES
 
@@ -135,7 +136,7 @@ class MeasureTable:
         pooled = self.observations.pool()
         samples = [sample for group in pooled.groups for sample in group.samples]
         kind = _suited_kind(samples) if self.choose_kind else self.kind
-        bins = self.bins(samples) if kind == "histogram" else None
+        bins = self._bins(samples) if kind == "histogram" else None
         by = self.columns
         table: Table = {
             "kind": kind,
@@ -161,7 +162,12 @@ class MeasureTable:
             )
         return table
 
-    def bins(self, samples: Sequence[GroupSample]) -> estimates.Bins:
+    @cached_property
+    def traced_bins(self) -> estimates.Bins:
+        """The bins of the filled table, for a caller that follows its numbers one by one."""
+        return self._bins([sample for group in self.observations.pool().groups for sample in group.samples])
+
+    def _bins(self, samples: Sequence[GroupSample]) -> estimates.Bins:
         """The bins of a histogram whose rows have these samples."""
         shown = self.expressions[0]
         return estimates.Bins(shown.source, samples, self._scale, labels_of(shown.term, self.revision.grid))
@@ -230,8 +236,7 @@ class MeasureTable:
         if kind == "auc":
             self.evidence = estimates.separation(sample)
             return estimates.figures(self.evidence.estimate(), sample.missing)
-        level = level_of(sample.values)
-        found = estimates.resampled(lambda rows: krippendorff_alpha(rows, level), sample)(intervals.RISK)
+        found = estimates.resampled(weighted_alpha(sample.values, level_of(sample.values)), sample)(intervals.RISK)
         if found.low == found.high:  # Where nobody disagrees, a bootstrap cannot tell how often they might.
             found = found._replace(low=None, high=None)
         return estimates.figures(found, sample.missing)

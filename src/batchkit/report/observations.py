@@ -1,8 +1,9 @@
 """The observations of one table: which cells it pools, its groups, and their independent units."""
 
+import json
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -124,6 +125,7 @@ class Observations:
         self._cells: list[pl.DataFrame] = []
         self._covered: list[pl.DataFrame] = []
         self._rows = [SCHEMA.to_frame()]
+        self._indexes: dict[tuple[int, ...], dict[str, list[int]]] = {}
         self.traced = False  # Set this to keep where each observation stands, for `members`.
 
     def note_cells(self, cells: Cells) -> pl.Series:
@@ -162,13 +164,29 @@ class Observations:
         groups = sorted(self._groups(cells), key=self._rank())
         return Pooled(groups, kept.left_out, notes, [self.filter.source, kept.where])
 
-    def members(self, is_wanted: Callable[[Key], bool]) -> pl.DataFrame:
-        """The observations of a group, as `SCHEMA`, each with where it stands, its `side` and its `unit`."""
-        everything = pl.concat([pl.DataFrame(schema={**SCHEMA, **_PLACE}), *self._rows], how="diagonal")
-        keys = [key for key in everything["key"].unique() if is_wanted(self.values[key])]
-        rows, chosen = self._placed(everything.filter(pl.col("key").is_in(keys)), self._pooled_cells[0])
+    def members(self, parts: Mapping[int, Value]) -> pl.DataFrame:
+        """The observations whose keys have these parts, each given by its position.
+
+        They come as `SCHEMA`, each with where it stands, its `side` and its `unit`.
+        """
+        keys = self._keys_by_parts(tuple(parts)).get(json.dumps(list(parts.values())), [])
+        rows, chosen = self._placed(self._everything.filter(pl.col("key").is_in(keys)))
         unit = next(iter(chosen.values()), "conversation")
-        return rows.drop_nulls("side").select(*SCHEMA, *_PLACE, "side", unit=f"unit {unit}")
+        rows = pl.concat([pl.DataFrame(schema=_PLACE), rows.drop_nulls("side")], how="diagonal")
+        return rows.select(*SCHEMA, *_PLACE, "side", unit=f"unit {unit}")
+
+    def _keys_by_parts(self, positions: tuple[int, ...]) -> dict[str, list[int]]:
+        """The codes of the keys, by the JSON of their parts at these positions."""
+        if positions not in self._indexes:
+            index = self._indexes[positions] = defaultdict(list)
+            for code in self._everything["key"].unique():
+                index[json.dumps([self.values[code][position] for position in positions])].append(code)
+        return self._indexes[positions]
+
+    @cached_property
+    def _everything(self) -> pl.DataFrame:
+        """Every observation. Nothing may be added afterwards."""
+        return pl.concat(self._rows, how="diagonal")
 
     @cached_property
     def _pooled_cells(self) -> tuple[pl.DataFrame, Balance]:
@@ -212,7 +230,7 @@ class Observations:
         return any(names & apart & self._random and names - apart - {"model"} for names in rules)
 
     def _groups(self, cells: pl.DataFrame) -> Iterator[Group]:
-        everything = pl.concat(self._rows, how="diagonal")
+        everything = self._everything
         first_seen = everything["value"].unique(maintain_order=True).to_list()
         reasons = {code: self.values[code].reason for code in first_seen if isinstance(self.values[code], Missing)}
         decoded = np.empty(max(first_seen, default=0) + 1, dtype=object)
@@ -220,7 +238,7 @@ class Observations:
             value = self.values[code]
             decoded[code] = value if isinstance(value, tuple) else plain(value)
 
-        rows, chosen = self._placed(everything, cells)
+        rows, chosen = self._placed(everything)
         keys, models = everything.select("key").unique(maintain_order=True), _models(cells)
         units = {f"unit {unit}" for unit in chosen.values()}
         rows = rows.select("key", "side", "value", "model", *units)
@@ -248,18 +266,23 @@ class Observations:
                 )
             yield Group(self.values[key], chosen[key], samples)
 
-    def _placed(self, rows: pl.DataFrame, cells: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, str]]:
-        """The observations in these cells, each once, with its side, model and possible units; and each key's unit."""
-        units, models = self._unit_numbers(), _models(cells)
-        side = pl.lit(0)
+    @cached_property
+    def _of_cells(self) -> pl.DataFrame:
+        """For each pooled cell, its side, the number of its model, and those of its possible units."""
+        cells = self._pooled_cells[0]
+        models, side = _models(cells), pl.lit(0)
         if self.contrast:
             side = pl.col(level_column(self.contrast)).replace_strict(self.sides, [0, 1], default=None)
         model = pl.col("model").replace_strict(models, range(len(models)), return_dtype=pl.Int64)
+        return cells.select("cell", side=side, model=model, **self._unit_numbers())
+
+    def _placed(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, dict[int, str]]:
+        """The observations in pooled cells, each once, with its side, model and possible units; and each key's unit."""
+        units = [name for name in self._of_cells.columns if name.startswith("unit ")]
         rows = rows.with_columns(cell=pl.col("conversation") // REPLICATES)
-        of_cells = cells.select("cell", side=side, model=model, **units)
-        rows = looked_up(rows, of_cells, ["cell"]).drop_nulls("model")
+        rows = looked_up(rows, self._of_cells, ["cell"]).drop_nulls("model")
         rows = rows.with_columns(pl.col("unit conversation") * REPLICATES + pl.col("conversation") % REPLICATES)
-        items = pl.col(list(units)[1:])
+        items = pl.col(units[1:])
         # With one data file, it is enough to know whether a group has several items, which is far quicker.
         counted = items.n_unique() if len(units) > 2 else (items.min() < items.max()) + 1
         summaries = rows.group_by("key").agg(pl.len(), counted)

@@ -23,7 +23,7 @@ from batchkit.report.compared import ComparisonTable
 from batchkit.report.kept import KeptReadings
 from batchkit.report.measured import MeasureTable
 from batchkit.report.members import Steps, as_members, noted
-from batchkit.report.observations import Key, Observations, plain
+from batchkit.report.observations import Observations, plain
 from batchkit.report.selection import PAIRWISE, Number, Part, Section
 from batchkit.report.shapes import Group
 from batchkit.report.tone import ToneTable
@@ -103,12 +103,7 @@ class Trace:
 
     def _of_row(self, observations: Observations, columns: Sequence[str]) -> pl.DataFrame:
         row = self._number.row
-
-        def is_wanted(key: Key) -> bool:
-            shared = [(name, part) for name, part in zip(columns, key, strict=True) if name in row]
-            return all(json.dumps(part) == json.dumps(row[name]) for name, part in shared)
-
-        return observations.members(is_wanted)
+        return observations.members({position: row[name] for position, name in enumerate(columns) if name in row})
 
     def _valued_or_missing(self, rows: pl.DataFrame) -> pl.DataFrame:
         wants_missing = self._number.part is Part.MISSING
@@ -137,9 +132,7 @@ class Trace:
         if part is Part.DIFFERING:
             return self._with_value(rows, lambda value: isinstance(value, tuple) and value[0] != value[1])
         if part is Part.BIN:
-            samples = [sample for group in table.observations.pool().groups for sample in group.samples]
-            bins = table.bins(samples)
-            return self._with_value(rows, lambda value: (bins.label_of(plain(value)),) == of)
+            return self._with_value(rows, lambda value: (table.traced_bins.label_of(plain(value)),) == of)
         return rows
 
     def _is_of_conversations(self, table: MeasureTable) -> bool:

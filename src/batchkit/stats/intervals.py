@@ -202,7 +202,7 @@ def _binary(values: ArrayLike) -> Floats:
 
 
 def _groups(risk: float, *samples: tuple[ArrayLike, Units]) -> list[_Group]:
-    codes, count = _numbered([units for _, units in samples])
+    codes, count = numbered_units([units for _, units in samples])
     groups = []
     for (values, _), code in zip(samples, codes, strict=True):
         array = np.asarray(values, dtype=np.float64)
@@ -217,7 +217,7 @@ def _groups(risk: float, *samples: tuple[ArrayLike, Units]) -> list[_Group]:
     return groups
 
 
-def _numbered(labels: list[Units]) -> tuple[list[NDArray[np.intp]], int]:
+def numbered_units(labels: list[Units]) -> tuple[list[NDArray[np.intp]], int]:
     """Each sample's units as numbers from 0, in the order in which they first come, and how many there are."""
     arrays = [own if isinstance(own, np.ndarray) else np.array(list(own)) for own in labels]
     every, ends = np.concatenate(arrays), np.cumsum([len(own) for own in labels[:-1]], dtype=np.intp)
