@@ -40,6 +40,7 @@ LISTS = {
     "Behind a number": 'analysis=by_topic&row={"item.topic":"t3"}',
     "Behind a count of missing values": 'analysis=by_topic&row={"item.topic":"t4"}&part=missing',
     "A text in replies": "text=thomas would&in=replies",
+    "A text that is nowhere": "text=zebra crossing",
 }
 LANDINGS = 3  # Each brings the last turn of a tenth of the conversations.
 POLL_SECONDS = 0.1  # As in dashboard.js.
@@ -103,8 +104,8 @@ def record_attempts(database, bought):
 class Dashboard:
     """A client of a running dashboard, which can tell the CPU time that the server has used where the system does."""
 
-    def __init__(self, client, server_id):
-        self.client, self.server_id = client, server_id
+    def __init__(self, client, server_id, starting_seconds):
+        self.client, self.server_id, self.starting_seconds = client, server_id, starting_seconds
 
     def processes(self):
         """The folders of the server and of the processes that it started. There are none except on Linux."""
@@ -143,7 +144,8 @@ def served(place):
         try:
             address = re.search(r"(http://\S+)/", server.stderr.readline())[1]
             with httpx.Client(base_url=address, headers={"Origin": address}, timeout=120, trust_env=False) as client:
-                yield Dashboard(client, server.pid)
+                waited = client.get("/health").elapsed.total_seconds()  # It loads the studies' grids first.
+                yield Dashboard(client, server.pid, waited)
         finally:
             server.terminate()
 
@@ -232,6 +234,7 @@ def time_pages(dashboard):
 
 def measure(dashboard, replies):
     print("Times are in milliseconds, with the server's CPU time in brackets.")
+    print(f"The server was ready {dashboard.starting_seconds * 1000:,.0f} ms after it had printed its address.")
     print_table(("Results", "Replies", "Until they show", "Slowest answer meanwhile"), time_results(dashboard, replies))
     rows = [(name, *time_list(dashboard, query)) for name, query in LISTS.items()]
     print_table(("List", "It holds", "First answer", "Slowest answer", "Whole search", "Again"), rows)

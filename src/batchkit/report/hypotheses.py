@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+import polars as pl
+
 from batchkit.expr import writing
 from batchkit.expr.expressions import Expression, expression, level_value
 from batchkit.expr.missing import PENDING, Missing
@@ -79,10 +81,9 @@ def _records(latest: Revision) -> dict[str, Record]:
         if not (records or revision.grid.get("hypotheses")):
             continue
         number, at, late = revision.number, dated(revision.created_at), revision.answered_before > 0
-        design = latest.design if number == latest.number else load_design(latest.tx, latest.study.id, number)
-        for name in list(dict.fromkeys([*records, *design.grid.hypotheses])):
-            spec, record = design.grid.hypotheses.get(name), records.get(name)
-            parts = _parts(spec, design) if spec else None
+        stated = _stated_in(latest, number) if revision.grid.get("hypotheses") else {}
+        for name in list(dict.fromkeys([*records, *stated])):
+            parts, record = stated.get(name), records.get(name)
             event: Change = {"revision": number, "at": at, "after_data": late, "change": "added", "parts": []}
             if record is None:
                 record = records[name] = Record(at, number, parts, "added" if late else None)
@@ -105,6 +106,22 @@ def _records(latest: Revision) -> dict[str, Record]:
             if record.change is None or (record.change == "added" and parts):
                 record.original = number
     return records
+
+
+def _stated_in(latest: Revision, number: int) -> dict[str, dict[str, bytes]]:
+    """The parts of each hypothesis of a revision. They are kept with the readings, since they cover its data files."""
+    stored_as = f"hypotheses of revision {number}"
+    rows = latest.cache.whole(stored_as)
+    if rows is None:
+        design = latest.design if number == latest.number else load_design(latest.tx, latest.study.id, number)
+        specs = design.grid.hypotheses.items()
+        found = [(number, name, *part) for name, spec in specs for part in _parts(spec, design).items()]
+        rows = pl.DataFrame(found, ["revision", "name", "part", "digest"], orient="row")
+        latest.cache.add(stored_as, rows)
+    stated: dict[str, dict[str, bytes]] = {}
+    for _, name, part, own in rows.iter_rows():
+        stated.setdefault(name, {})[part] = own
+    return stated
 
 
 def _parts(spec: Hypothesis, design: Design) -> dict[str, bytes]:

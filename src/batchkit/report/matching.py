@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import polars as pl
@@ -137,8 +137,20 @@ def with_status(readings: ConversationReadings, status: str) -> pl.DataFrame:
 
 def with_text(revision: Revision, turns: pl.DataFrame, wanted: Filter) -> pl.DataFrame:
     """Those of these answered turns that have the filter's text."""
-    texts = frames.texts_of(revision.tx, turns["call"].unique().sort().to_list(), with_user=reads_user(wanted))
-    return turns.filter(pl.col("call").is_in([call for call, text in texts.items() if find(wanted, text)]))
+    calls, found = turns["call"].unique().sort().to_list(), set()
+    if wanted.speaker is not Speaker.USER:
+        found = _having(wanted.text, frames.replies_of(revision.tx, calls))
+    if reads_user(wanted):
+        found |= _having(wanted.text, frames.users_of(revision.tx, [call for call in calls if call not in found]))
+    return turns.filter(pl.col("call").is_in(pl.Series(list(found), dtype=pl.Int64).implode()))
+
+
+def _having(wanted: str, texts: Mapping[int, str]) -> set[int]:
+    """The calls in whose texts `find` would find something. In ASCII that needs no pattern, which is far slower."""
+    lower, search = wanted.lower(), _pattern(wanted).search
+    if not wanted.isascii():
+        return {call for call, text in texts.items() if search(text)}
+    return {call for call, text in texts.items() if (lower in text.lower() if text.isascii() else search(text))}
 
 
 def reads_user(wanted: Filter) -> bool:

@@ -10,7 +10,7 @@ from batchkit.store import ids, loops
 from batchkit.store.columns import AnyText, unescaped
 from batchkit.store.exchanges import Exchanges
 from batchkit.store.reply_text import ReplyText
-from batchkit.store.tables import calls, cells, nodes, places, replies
+from batchkit.store.tables import calls, cells, nodes, places, prompts, renders, replies
 from batchkit.store.transaction import Tx
 
 REPLICATES = ids.REPLICATES
@@ -162,6 +162,27 @@ def texts_of(tx: Tx, answered_calls: Collection[int], *, with_user: bool = False
     for call in in_full:
         found[call] = ReplyText.of(exchanges[call])
     return found
+
+
+def replies_of(tx: Tx, answered_calls: Collection[int]) -> dict[int, str]:
+    """Only the `reply` of `texts_of`, in half the time."""
+    query = select(replies.c.call_id, replies.c.step, replies.c.text)
+    rows = tx.raw(query.where(tx.among(replies.c.call_id, answered_calls)))
+    found = {call: unescaped(text) for call, _, text in rows}
+    in_steps = {call for call, step, _ in rows if step}
+    exchanges = Exchanges(tx, in_steps)
+    return found | {call: exchanges[call].reply for call in in_steps}
+
+
+def users_of(tx: Tx, answered_calls: Collection[int]) -> dict[int, str]:
+    """Only the `user` of `texts_of`, in a quarter of the time."""
+    query = (
+        select(calls.c.id, func.coalesce(func.nullif(renders.c.text, ""), prompts.c.text))
+        .join(nodes, nodes.c.id == calls.c.node_id)
+        .join(prompts, prompts.c.id == nodes.c.prompt_id)
+        .outerjoin(renders, renders.c.call_id == calls.c.id)
+    )
+    return {call: unescaped(text) for call, text in tx.raw(query.where(tx.among(calls.c.id, answered_calls)))}
 
 
 def _frame(tx: Tx, query: Select[*tuple[Any, ...]], schema: pl.Schema) -> pl.DataFrame:
