@@ -208,3 +208,19 @@ def test_the_keys_of_imported_turns_are_pinned(tmp_path):
     design = build({"name": "audit", "transcripts": "chats.json"}, tmp_path)
     keys = [node.key.hex() for block in blocks(design) for node in block.nodes]
     assert keys == ["8d4efbd0051f991ed1d3fa15eeb13688", "78311a069dcddc30988bfca438fe8f94"]
+
+
+TEXTS = st.sampled_from(["Hi.", "Hi.", "Hi.", "é\n", " ", "", "<think>Hm.</think>Yes."])
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    roles=st.lists(st.sampled_from([("user", "assistant"), ("Human", "gpt"), ("system",), ("user",)]), max_size=3),
+    texts=st.lists(TEXTS, min_size=6, max_size=6),
+    columns=st.sampled_from([{}, {"system": "Be brief."}, {"finish": "max_tokens"}, {"finish": ["scripted", "stop"]}]),
+)
+def test_a_field_that_means_nothing_changes_no_conversation(roles, texts, columns):
+    """Messages with only a role and a text are read by a quicker way."""
+    messages = [say(role, text) for role, text in zip(sum(roles, ()), texts, strict=False)]
+    plain = conversation(columns | {"messages": messages}, "messages", "m")
+    assert plain == conversation(columns | {"messages": [each | {"x": 1} for each in messages]}, "messages", "m")

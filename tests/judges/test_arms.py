@@ -56,6 +56,26 @@ def test_each_arm_whose_condition_holds_gets_the_one_verdict(each_lab):
     assert len(assert_shared(each_lab, each_lab.run(grid("rating > 0 or tone == 'flat'")), scores=12)) == 4
 
 
+def test_a_plan_counts_the_one_verdict(lab):
+    answer_in_turn(lab)
+    when = "rating > 0 or tone == 'flat'"
+    plan = lab.plan(grid(when))
+    assert plan.calls_by_kind["judge"] == 4
+    assert plan.expected_usd == pytest.approx(lab.plan(grid("rating > 0")).expected_usd, rel=0.1)
+    lab.run(grid(when))
+    assert plan.new_calls == lab.plan(grid(when)).stored_calls == len(lab.sim.ledger.entries)
+    assert lab.plan(grid("rating > 0 or tone == 'warm'")).stored_calls == plan.new_calls
+    assert lab.plan(grid(when, replicates=4)).new_calls == plan.new_calls
+
+
+def test_a_plan_counts_the_verdicts_that_only_a_new_arm_wants(lab):
+    answer_in_turn(lab)
+    lab.run(grid(exclude=["tone == 'warm'"]))
+    before, plan = len(lab.sim.ledger.entries), lab.plan(grid())
+    lab.run(grid())
+    assert plan.new_calls == len(lab.sim.ledger.entries) - before == 4 + 2
+
+
 @pytest.mark.parametrize(
     ("changes", "verdicts", "scores"),
     [({"repeats": 2}, 8, 16), ({"prompt": "{{ tone }} {{ reply }}"}, 8, 8), ({"budget": 0.02}, 4, 8)],

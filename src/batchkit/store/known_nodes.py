@@ -1,16 +1,16 @@
 """What the store already holds of the nodes that a grid expands to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from sqlalchemy import ScalarSelect, bindparam, func, select
+from sqlalchemy import ScalarSelect, func, select
 
 from batchkit.store import ids
 from batchkit.store.tables import attempts, calls, nodes
 from batchkit.store.transaction import Tx
 
-_KEYS_AT_ONCE = 5_000
 _CALLS_AT_ONCE = 50_000
 
 
@@ -18,6 +18,9 @@ class KnownNode(NamedTuple):
     id: int
     stored: int  # It has calls for all replicates up to this. Under `draws` it may have some later ones too.
     shape_id: int | None
+
+
+_known = partial(tuple.__new__, KnownNode)  # Quicker than the class itself.
 
 
 class NodeProgress(NamedTuple):
@@ -30,15 +33,11 @@ class NodeProgress(NamedTuple):
     cost_usd: float
 
 
-def by_key(tx: Tx, study_id: int, keys: Sequence[bytes]) -> dict[bytes, KnownNode]:
+def by_key(tx: Tx, study_id: int, keys: Collection[bytes]) -> dict[bytes, KnownNode]:
     """The study's nodes that have these keys."""
     query = select(nodes.c.key, nodes.c.id, nodes.c.stored, nodes.c.shape_id)
-    query = query.where(nodes.c.study_id == study_id, nodes.c.key.in_(bindparam("keys", expanding=True)))
-    found = {}
-    for start in range(0, len(keys), _KEYS_AT_ONCE):
-        for key, node_id, stored, shape_id in tx.all(query, keys=keys[start : start + _KEYS_AT_ONCE]):
-            found[key] = KnownNode(node_id, stored, shape_id)
-    return found
+    query = query.where(nodes.c.study_id == study_id, tx.among_keys(nodes.c.key, keys))
+    return {row[0]: _known(row[1:]) for row in tx.raw(query)}
 
 
 def existing(tx: Tx, call_ids: Iterator[int]) -> set[int]:
@@ -54,7 +53,7 @@ def progress(tx: Tx, call_ids: Iterator[int]) -> Iterator[NodeProgress]:
     group = (calls.c.node_id, calls.c.state, calls.c.wanted)
     query = select(*group, func.count(), func.coalesce(func.sum(_cost_of_call()), 0.0)).group_by(*group)
     while chunk := list(islice(call_ids, _CALLS_AT_ONCE)):
-        yield from tx.tuples(NodeProgress, query.where(tx.among(calls.c.id, chunk)))
+        yield from map(NodeProgress._make, tx.raw(query.where(tx.among(calls.c.id, chunk))))
 
 
 def cost_of_wanted(tx: Tx, study_id: int) -> float:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import ColumnElement, and_, bindparam, delete, select, update
 
 from batchkit.domain.calls.actor import Actor
 from batchkit.domain.calls.judge import Judge
@@ -51,8 +51,11 @@ def replaced_nodes(
 
     had_loops = loops.any_gated(tx, study_id)  # The edit may have left them no gate, as `repeat: 1` does.
     changed = [cell for cell in new_cells if had_loops or any(may_replace(place.node) for place in cell.places)]
-    stored = _places(tx, study_id, revision, list({cell.name for cell in changed})) if changed else {}
     replaced = {node: same[0] for node, same in same_verdicts.find(tx, study_id, changed, known).items()}
+    of_cells = _named(study_id, revision, changed)
+    if not changed or not (had_loops or _may_be_unsure(tx, changed, of_cells)):
+        return replaced
+    stored = _places(tx, of_cells)
     for cell in changed:
         before = stored[cell.name, cell.replicates_before]
         outlines = [Outline(old[8:], old.kind == "turn", old.gate_id, old.outer_gate_id) for old in before]
@@ -66,6 +69,22 @@ def replaced_nodes(
             if node.quotes and node.quotes[0].kind == Actor.kind and old.quotes:
                 replaced.setdefault(node.quotes[0], old.quotes[0])
     return replaced
+
+
+def _named(study_id: int, revision: int, new_cells: Sequence[Cell]) -> ColumnElement[bool]:
+    """Says that a stored cell is that revision's, and has the name of one of these."""
+    names = list({cell.name for cell in new_cells})
+    return and_(cells.c.study_id == study_id, cells.c.revision == revision, cells.c.name.in_(names))
+
+
+def _may_be_unsure(tx: Tx, new_cells: Sequence[Cell], of_cells: ColumnElement[bool]) -> bool:
+    """Whether some cells have a loop or a conditional verdict, or had such a verdict."""
+    for node in (place.node for cell in new_cells for place in cell.places):
+        if node.gate or node.after_loop or (node.kind == Judge.kind and node.certainty != "sure"):
+            return True
+    query = select(nodes.c.id).select_from(cells).join(places, places.c.cell_id == cells.c.id)
+    query = query.join(nodes, nodes.c.id == places.c.node_id)
+    return tx.scalar(query.where(of_cells, places.c.kind == Judge.kind, nodes.c.odds != "sure").limit(1)) is not None
 
 
 def _outline(place: Place) -> Outline:
@@ -99,7 +118,7 @@ def relink(tx: Tx, study_id: int, returning: Mapping[int, int]) -> None:
     tx.run(update(calls).where(*unsent, tx.among(calls.c.node_id, linked)).values(state=CallState.WAITING))
 
 
-def _places(tx: Tx, study_id: int, revision: int, cell_names: list[str]) -> dict[tuple[str, int], list[_StoredPlace]]:
+def _places(tx: Tx, of_cells: ColumnElement[bool]) -> dict[tuple[str, int], list[_StoredPlace]]:
     other, gates = cells.alias(), nodes.alias()
     of_place = (places.c.kind, places.c.name, places.c.judge, places.c.repeat, places.c.wording)
     query = select(
@@ -117,8 +136,7 @@ def _places(tx: Tx, study_id: int, revision: int, cell_names: list[str]) -> dict
     query = query.select_from(cells).join(places, places.c.cell_id == cells.c.id)
     query = query.join(nodes, nodes.c.id == places.c.node_id).outerjoin(other, other.c.id == places.c.other_cell_id)
     query = query.outerjoin(gates, gates.c.id == nodes.c.gate_id)
-    query = query.where(cells.c.study_id == study_id, cells.c.revision == revision)
-    query = query.where(cells.c.name.in_(bindparam("names", cell_names, expanding=True)))
+    query = query.where(of_cells)
     found = defaultdict(list)
     for place in tx.tuples(_StoredPlace, query.order_by(places.c.cell_id, places.c.position)):
         found[place.cell, place.replicates_before].append(place)

@@ -4,7 +4,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Update, bindparam, select, update
 
 from batchkit.domain.calls.imported import IMPORTED_KINDS, ImportedContext
 from batchkit.domain.calls.preamble import Preamble
@@ -22,7 +22,7 @@ from batchkit.store.replies import NewReply
 from batchkit.store.stencilled import RowWriter
 from batchkit.store.tables import calls, nodes
 from batchkit.store.target_shapes import TargetShapes
-from batchkit.store.transaction import Tx
+from batchkit.store.transaction import Among, Tx
 
 _CHUNK = 5_000
 _WAITING_CALL_ROWS = 20_000
@@ -60,7 +60,7 @@ class Reviser:
                 continue
             known = {}
             if self._has_draws or not is_first:  # Under `draws`, a key recurs within one revision.
-                known = known_nodes.by_key(self._tx, self._study.id, list({node.key for node in chunk.nodes}))
+                known = known_nodes.by_key(self._tx, self._study.id, {node.key for node in chunk.nodes})
             movable = self._write_chunk(chunk, known)
             for start in range(0, len(movable), _CHUNK):
                 yield movable[start : start + _CHUNK]
@@ -170,36 +170,34 @@ class Reviser:
             lane_id = self._shapes.lane_of[shape_id]
             self._tx.tally[shape_id, turn, state] += len(call_ids)
         rows = self._rows.calls
-        first = ids.call(node.id, 0)
+        first, stored_state = ids.call(node.id, 0), str(state)
         for call_id in call_ids:
             replicate = call_id - first
             rank = ids.rank(replicate, shuffle)
-            rows.append(CallRow(call_id, node.id, replicate, lane_id, shape_id, turn, rank, state.value))
+            rows.append(CallRow(call_id, node.id, replicate, lane_id, shape_id, turn, rank, stored_state))
             if len(rows) >= _WAITING_CALL_ROWS:
                 self._rows.insert()
 
     def _add_imported(self, node: Node, turn: ImportedContext, new: Sequence[int]) -> None:
         """Add the calls of an imported turn, already answered."""
         self._add_calls(node, new, None, CallState.DONE if turn.reply.strip() else CallState.SILENT)
-        reply = NewReply(0, 0, None, turn.finish, turn.reply, size_of(turn.reply))
-        reply = reply._replace(reasoning=turn.reasoning, tool_calls=turn.tool_calls)
-        self._rows.replies += [reply._replace(call_id=call_id) for call_id in new]
+        for call_id in new:
+            size, thought, tool_calls = size_of(turn.reply), turn.reasoning, turn.tool_calls
+            reply = NewReply(call_id, 0, None, turn.finish, turn.reply, size, reasoning=thought, tool_calls=tool_calls)
+            self._rows.replies.append(reply)
 
     def _update_nodes(self, kept: list[Node], known: Mapping[bytes, KnownNode]) -> None:
         """Store what this revision wants of the nodes that the study had already."""
-        changes = [
-            {
-                "node": node.id,
-                "stored": max(known[node.key].stored, 0 if node.replicates_before else node.listed),
-                "replicates": node.replicates,
-                "uses": node.uses,
-                "height": node.height,
-                "heirs": node.later_turns,
-            }
-            for node in kept
-        ]
-        if changes:
-            self._tx.run(update(nodes).where(nodes.c.id == bindparam("node")), changes)
+        wanted = {}
+        for node in kept:
+            stored = max(known[node.key].stored, 0 if node.replicates_before else node.listed)
+            wanted[node.id] = (stored, node.replicates, node.uses, node.height, node.later_turns)
+        alike = defaultdict(list)
+        for node_id, values in wanted.items():
+            alike[values].append(node_id)
+        names = ("stored", "replicates", "uses", "height", "heirs")
+        changes = [(node_ids, dict(zip(names, values, strict=True))) for values, node_ids in alike.items()]
+        self._tx.change_each(_update_of_nodes, changes)
 
     def _add_cells(self, cells: list[Cell]) -> None:
         for cell in cells:  # All get their ids first, since a comparison names another cell.
@@ -252,6 +250,10 @@ class Reviser:
             is_wrong = calls.c.wanted != (calls.c.replicate <= replicates)
             tx.run(update(calls).where(of_study, is_wrong).values(wanted=~calls.c.wanted))
         call_store.recount(self._tx, self._study.id)
+
+
+def _update_of_nodes(among: Among) -> Update:
+    return update(nodes).where(among(nodes.c.id))
 
 
 def _links_between_arms(listed: list[Node], added: Container[bytes]) -> set[QuoteRow]:

@@ -14,7 +14,7 @@ from batchkit.jsonio import canonical
 from batchkit.store import calls as call_store
 from batchkit.store import ids, known_nodes, shapes
 from batchkit.store.prompts import Prompts
-from batchkit.store.tables import calls, cells, places, quotes
+from batchkit.store.tables import calls, cells, places, quotes, revisions
 from batchkit.store.transaction import Tx
 
 
@@ -43,8 +43,9 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
     query = select(places.c.name, places.c.judge, places.c.repeat, places.c.node_id).distinct()
     query = query.select_from(cells).join(places, places.c.cell_id == cells.c.id)
     query = query.where(cells.c.study_id == study_id, cells.c.name.in_(bindparam("cells", expanding=True)))
+    query = query.where(cells.c.revision.in_(_revision_numbers(tx, study_id)))  # So that the index finds the names.
     query = query.where(places.c.kind == Judge.kind, places.c.name.in_({place.name for _, place in sought}))
-    rows = tx.all(query, cells=list({cell.name for cell, _ in sought}))
+    rows = tx.all(query, cells=list({cell.name for cell in {cell for cell, _ in sought}}))
     if not rows:
         return {}
     stored = call_store.nodes_by_id(tx, {row.node_id for row in rows})
@@ -54,7 +55,7 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
     prompts = Prompts(tx, stored.values())
     targets = shapes.targets(tx, {node.shape_id for node in stored.values() if node.shape_id})
     keys = {node.key for _, place in sought for node in (place.node, *place.node.quotes)}
-    id_of = {key: known.id for key, known in known_nodes.by_key(tx, study_id, list(keys)).items()}
+    id_of = {key: known.id for key, known in known_nodes.by_key(tx, study_id, keys).items()}
 
     def asks_the_same(new: Node, old: call_store.StoredNode) -> bool:
         spec, old_spec = new.prompt.spec, prompts.spec(old)
@@ -76,6 +77,12 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
         if same := [old.id for old in earlier if asks_the_same(node, old)]:
             found[node] = sorted(same, reverse=True)
     return found
+
+
+def _revision_numbers(tx: Tx, study_id: int) -> range:
+    """Those of every revision and trial, with any that is being written."""
+    numbers = tx.run(select(revisions.c.number).where(revisions.c.study_id == study_id)).scalars().all()
+    return range(min([0, *numbers]) - 1, max([0, *numbers]) + 2)
 
 
 def _stored_without_when(spec: Judge) -> bytes:

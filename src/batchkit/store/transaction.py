@@ -17,6 +17,7 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Executable,
+    LargeBinary,
     Select,
     String,
     Table,
@@ -41,6 +42,7 @@ Named = TypeVar("Named", bound=tuple[Any, ...])
 _ROWS_AT_ONCE = 25  # In one INSERT, which SQLite does in little more than half the time of as many single ones.
 _LONG_COLUMN = 1_000
 _LISTED = text("SELECT value FROM json_each(:ids)")  # As text, since building it takes longer than a small query.
+_CUT_UP = text("SELECT substr(:joined, value, :size) FROM json_each(:starts)")
 _TALLY = text(
     "INSERT INTO tallies (shape_id, turn, state, calls) VALUES (:shape_id, :turn, :state, :calls) "
     "ON CONFLICT (shape_id, turn, state) DO UPDATE SET calls = tallies.calls + excluded.calls"
@@ -104,6 +106,13 @@ class Tx:
         """As `raw`, for a query about some ids. It is built only once, since that takes longer than a small query."""
         return self.raw(_built(query, self.postgres), ids=self._listed(ids)) if ids else ()
 
+    def change_each(
+        self, statement: Callable[[Among], Executable], changes: Sequence[tuple[Collection[int], Mapping[str, Any]]]
+    ) -> None:
+        """Run a statement about some ids several times, each with its own ids and parameters."""
+        if changes:
+            self.run(_built(statement, self.postgres), [{"ids": self._listed(ids), **own} for ids, own in changes])
+
     def wide_about(self, query: Callable[[Among], Query], ids: Collection[int]) -> Iterable[tuple[Any, ...]]:
         """As `about`, for rows of many numbers and short texts, in no order. SQLite gives those quicker as JSON."""
         if self.postgres or not ids:
@@ -128,6 +137,15 @@ class Tx:
     def among(self, column: ColumnElement[Any], ids: Collection[int]) -> ColumnElement[bool]:
         """`column IN ids`, as one parameter however many they are."""
         return _among(bindparam("ids", self._listed(ids), unique=True), self.postgres, column)
+
+    def among_keys(self, column: ColumnElement[bytes], keys: Collection[bytes]) -> ColumnElement[bool]:
+        """As `among`, for keys that are all of one length."""
+        if self.postgres:
+            return column == any_(literal(list(keys), ARRAY(LargeBinary)))
+        joined = b"".join(keys)
+        size = len(joined) // len(keys) if keys else 1
+        starts = self._listed(range(1, len(joined) + 1, size))
+        return column.in_(_CUT_UP.bindparams(joined=joined, size=size, starts=starts))
 
     def _listed(self, ids: Collection[int]) -> str:
         listed = dumps(list(ids)).decode()

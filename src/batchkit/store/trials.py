@@ -51,7 +51,7 @@ class TrialWriter(Reviser):
         tx, study_id = self._tx, self._study.id
         end(tx, study_id)
         for chunk in in_chunks(blocks):
-            known = known_nodes.by_key(tx, study_id, list({node.key for node in chunk.nodes}))
+            known = known_nodes.by_key(tx, study_id, {node.key for node in chunk.nodes})
             movable = self._write_chunk(chunk, known)
             new = {node.id for node in chunk.nodes if node.key not in known}
             tx.run(update(nodes).where(tx.among(nodes.c.id, new)).values(replicates=0))

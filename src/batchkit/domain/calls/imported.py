@@ -47,9 +47,9 @@ class ImportedContext(Scripted):
 
     def stored(self) -> tuple[str, Json]:
         user = str(self.user)
-        opens_plainly = bool(user) and self.messages[0] == Message.of_text(Speaker.USER, user)
+        opens_plainly = bool(user) and self.messages[0] == (Speaker.USER, (user,), None)
         rest = self.messages[1:] if opens_plainly else self.messages
-        listed = [[message.speaker.value, *map(_stored_part, message.parts)] for message in rest]
+        listed = [[str(message.speaker), *map(_stored_part, message.parts)] for message in rest]
         return user, {"then" if opens_plainly else "messages": listed, "finish": self.finish}
 
     @classmethod

@@ -58,8 +58,8 @@ class Budgeting:
             guess = estimates.guessed_output(group.target.model, group.target.shape, group.kind)
             self._longest_guess[group.target] = max(self._longest_guess[group.target], guess)
         pools = reply_sizes.pooled(shapes.of_study(tx, study_id)) if study_id else {}
-        self._sizes = {target: pools[shape_id] for target, shape_id in counter.shape_ids.items()}
-        self._is_new = not (counter.stored_calls or counter.in_flight_calls)
+        self._sizes = {target: pools[shape_id] for target, shape_id in counter.stored.shape_ids.items()}
+        self._is_new = not (counter.stored.answered or counter.stored.in_flight)
         self._costs = self._round_costs(None)
         self._full_speed = min(budget_waits.full_speed(self._costs, hard=budget.hard), worst_usd)
 

@@ -9,10 +9,11 @@ from batchkit.engine.planning import model_notices, waits
 from batchkit.engine.planning.addresses import Address, addresses_of, misdirected_key
 from batchkit.engine.planning.budgeting import Budgeting
 from batchkit.engine.planning.costs import CostEstimator, ModelPlan
-from batchkit.engine.planning.counting import CallCounter, is_bought
+from batchkit.engine.planning.counting import CallCounter
 from batchkit.engine.planning.example import example
 from batchkit.engine.planning.proposal import Proposal
 from batchkit.engine.planning.requests import ExampleRequest, Requests
+from batchkit.engine.planning.stored_calls import is_bought
 from batchkit.errors import InputError
 from batchkit.grid.compile.graph import Target
 from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
@@ -113,7 +114,7 @@ def plan(tx: Tx, proposal: Proposal, environ: Mapping[str, str], *, on_cluster: 
     made = Plan(proposal.name, proposal.name.endswith(SIMULATED), revision, budget_usd, proposal.pilot)
     counter = _count(tx, proposal, made)
     made.notes[:0] = model_notices.notes(tx, proposal, counter)
-    estimator = CostEstimator(tx, proposal.study_id, counter.shape_ids, proposal.design.grid.execution)
+    estimator = CostEstimator(tx, proposal.study_id, counter.stored.shape_ids, proposal.design.grid.execution)
     _price(tx, proposal, counter, estimator, made)
     _count_waits(tx, proposal, counter, estimator, made)
     if proposal.study and proposal.changed:
@@ -140,8 +141,8 @@ def _count(tx: Tx, proposal: Proposal, plan: Plan) -> CallCounter:
     plan.requests = requests.found
     plan.notes += requests.notes()
     plan.cells, plan.conversations, plan.rounds = counter.cells, counter.conversations, counter.rounds
-    plan.stored_calls, plan.stored_usd = counter.stored_calls, counter.stored_usd
-    plan.in_flight_calls = counter.in_flight_calls
+    plan.stored_calls, plan.stored_usd = counter.stored.answered, counter.stored.usd
+    plan.in_flight_calls = counter.stored.in_flight
     if counter.first_cell:
         plan.example = example(counter.first_cell)
     for group in counter.groups:
@@ -201,10 +202,10 @@ def _count_waits(tx: Tx, proposal: Proposal, counter: CallCounter, estimator: Co
 def _find_abandoned(tx: Tx, study_id: int, proposal: Proposal, counter: CallCounter, plan: Plan) -> None:
     """Count the calls that were bought for the latest revision, and that this one would not use."""
     bought = sum(count for *_, state, count in studies.counts(tx, study_id) if is_bought(state))
-    plan.abandoned_calls = bought - counter.kept_calls
+    plan.abandoned_calls = bought - counter.stored.kept_calls
     if not plan.abandoned_calls:
         return
-    plan.abandoned_usd = max(known_nodes.cost_of_wanted(tx, study_id) - counter.kept_usd, 0)
+    plan.abandoned_usd = max(known_nodes.cost_of_wanted(tx, study_id) - counter.stored.kept_usd, 0)
     if proposal.design.typed_for_json and not revisions.keeps_types(tx, study_id, studies.get(tx, study_id).revision):
         plan.notes.append(
             "Version 0.1.0 turned a data file's numbers, booleans and nulls into text under `tojson`. "

@@ -43,7 +43,7 @@ def _edits(old: Any, new: Any, *, is_repeated: bool = False) -> Iterator[bool]:
 
 def stand_ins(tx: Tx, study_id: int, block: Block) -> list[StandIn]:
     """The calls after the loop, in the conversations that left it before its last pass. Some may have no row."""
-    known = known_nodes.by_key(tx, study_id, list({node.key for node in block.nodes}))
+    known = known_nodes.by_key(tx, study_id, {node.key for node in block.nodes})
     last_gates = _last_gates(block, known)
     replaced = replacing.replaced_nodes(tx, study_id, studies.get(tx, study_id).revision, block.cells, known)
     candidates = [

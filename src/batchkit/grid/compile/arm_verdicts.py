@@ -23,3 +23,14 @@ def link_verdicts(cells: Iterable[Cell]) -> None:
     for nodes in by_request.values():
         for node in nodes:
             node.other_arms = tuple(other for other in nodes if other is not node)
+
+
+def shared_verdicts(nodes: Iterable[Node]) -> list[list[Node]]:
+    """The nodes of each request that several arms make. The first of them has the most replicates."""
+    found = []
+    seen: set[Node] = set()
+    for node in nodes:
+        if node.other_arms and node not in seen:
+            seen.update(node.other_arms)
+            found.append(sorted((node, *node.other_arms), key=lambda arm: -arm.replicates))
+    return found

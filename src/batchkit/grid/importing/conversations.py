@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from batchkit.domain.calls.imported import UNANSWERED, Imported, ImportedContext
 from batchkit.domain.messages import Message, Part, Reasoning, Speaker
 from batchkit.grid import limits
-from batchkit.grid.importing.forms import FINISH_FIELDS, FileMessage, is_message, read_messages
+from batchkit.grid.importing.forms import FINISH_FIELDS, FileMessage, is_message, plain_chat, read_messages
 from batchkit.grid.importing.oddities import Oddity
 from batchkit.grid.loading.formats.base import as_cell
 from batchkit.jsonio import Json, loads
@@ -36,8 +36,27 @@ def conversation(row: Json, messages_column: str | None, model: str) -> Conversa
     columns = {name: value for name, value in row.items() if name != column}
     if len(items) > limits.MESSAGES:
         return Conversation("", [], columns, {Oddity.TOO_LONG})
+    items = [*_system_column(columns, items), *items]
+    return _plain_conversation(items, columns) or _any_conversation(items, columns, model)
+
+
+def _plain_conversation(items: list[Any], columns: Json) -> Conversation | None:
+    """As `_any_conversation`, but several times quicker. None unless the row is a chat with nothing odd about it."""
+    system, texts = plain_chat(items) or ("", [])
+    users, replies = texts[::2], texts[1::2]
+    if not 0 < len(users) <= limits.TURNS or any(map(reasoning.may_hold_reasoning, replies)):
+        return None
+    turns = []
+    for user, reply, ending in zip(users, replies, _endings(columns, len(users)), strict=True):
+        messages = (Message(Speaker.USER, (user,)), Message(Speaker.ASSISTANT, (reply,)))
+        finish = _finish(ending)
+        turns.append(_kind(finish)(user, assistant=reply, messages=messages, finish=finish))
+    return Conversation(system, turns, columns, set())
+
+
+def _any_conversation(items: list[Any], columns: Json, model: str) -> Conversation:
     oddities: set[Oddity] = set()
-    said = read_messages([*_system_column(columns, items), *items], oddities)
+    said = read_messages(items, oddities)
     start = next((index for index, each in enumerate(said) if each.message.speaker is not Speaker.SYSTEM), len(said))
     system = "\n\n".join(each.message.text for each in said[:start] if each.message.text.strip())
     groups = _grouped(_without_leaked_reasoning(said, model)[start:])
@@ -150,10 +169,19 @@ def _turn(group: list[FileMessage], row_ending: str | None) -> ImportedContext:
     replies = [each for each in group if each.message.speaker is Speaker.ASSISTANT]
     if not replies:
         return ImportedContext.of(messages, UNANSWERED)
-    ending = (replies[-1].ending or row_ending or "stop").strip().lower()
-    if ending == SCRIPTED:
-        return ImportedContext.of(messages, SCRIPTED)
-    finish = ending if ending in _OWN_FINISHES else "stop" if ending in _NO_REASON else endings.finish_of(ending)
+    finish = _finish(replies[-1].ending or row_ending)
     if finish == "stop" and not any(each.message.text.strip() for each in replies):
         finish = "empty"
-    return Imported.of(messages, finish)
+    return _kind(finish).of(messages, finish)
+
+
+def _finish(ending: str | None) -> str:
+    """A reply's finish, from the file's own word."""
+    if not ending:
+        return "stop"
+    word = ending.strip().lower()
+    return word if word in _OWN_FINISHES else "stop" if word in _NO_REASON else endings.finish_of(word)
+
+
+def _kind(finish: str) -> type[ImportedContext]:
+    return ImportedContext if finish == SCRIPTED else Imported

@@ -13,6 +13,7 @@ _SPEAKERS = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "ai", "bot", "bing", "bard"), Speaker.ASSISTANT),
     **dict.fromkeys(("tool", "function", "observation", "function_response", "tool_response", "ipython"), Speaker.TOOL),
 }
+_ONE_TURN = [Speaker.USER, Speaker.ASSISTANT]
 _CALLING_ROLES = ("function_call", "tool_call")  # In ShareGPT, a message whose text is a tool call in JSON.
 _CONTENT_FIELDS = ("content", "value", "text", "parts")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_details")
@@ -35,6 +36,25 @@ def read_messages(items: list[Any], oddities: set[Oddity]) -> list[FileMessage]:
     if reader.open_calls:
         oddities.add(Oddity.CALL_WITHOUT_RESULT)
     return reader.messages
+
+
+def plain_chat(items: list[Any]) -> tuple[str, list[str]] | None:
+    """The system prompt and the other texts of a chat in which the user and the assistant take turns, to the end.
+
+    None unless each message is just a role and some text. Most are, and need none of the work of `read_messages`.
+    """
+    speakers, texts = [], []
+    for item in items:
+        text = item.get("content", item.get("value")) if isinstance(item, dict) and len(item) == 2 else None
+        if not isinstance(text, str) or not text or text.isspace():
+            return None
+        speakers.append(_SPEAKERS.get(_role(item)))
+        texts.append(text)
+    start = 1 if speakers[:1] == [Speaker.SYSTEM] else 0
+    pairs = (len(texts) - start) // 2
+    if not pairs or speakers[start:] != _ONE_TURN * pairs:
+        return None
+    return texts[0] if start else "", texts[start:]
 
 
 def is_message(item: object) -> bool:
