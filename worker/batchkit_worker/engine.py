@@ -42,6 +42,7 @@ class WorkerEngine(Engine):
     ) -> None:
         super().__init__(store, settings)
         self.description = f"the worker {self.owner}"
+        self.room_for_pasts = None  # A conversation's next turn is as likely to go to another worker.
         self.rejections = Rejections()
         self._scrub = scrub
         self._endpoint_keys = endpoint_keys

@@ -11,6 +11,7 @@ from batchkit.domain.loops import LaterNodes
 from batchkit.domain.requests import Route
 from batchkit.domain.studies import StudyRecord
 from batchkit.engine import processes
+from batchkit.engine.graph.pasts import Pasts, Room
 from batchkit.engine.policies.pacing import Pacer
 from batchkit.engine.policies.prefixes import LiveHeads
 from batchkit.engine.slots import Slots
@@ -41,6 +42,8 @@ class Runtime:
         self.pacers: dict[int, Pacer] = {}  # By lane, between its runs of live calls.
         self.live_heads = LiveHeads()
         self.later_nodes: dict[tuple[int, int], list[LaterNodes]] = {}  # By study and revision.
+        self.room_for_pasts: Room | None = Room()
+        self._pasts: dict[tuple[int, int, float], Pasts] = {}
         self._bulk = ThreadPoolExecutor(1, "bulk")
         self._clients: dict[tuple[Route, Account, bool], Client] = {}
         self._slots: dict[tuple[str, int], Slots] = {}
@@ -68,6 +71,15 @@ class Runtime:
             # The SDKs share modules, and importing them from two threads can deadlock.
             self._clients.setdefault(key, self.bulk(connect, host, lane.route, account))
         return self._clients[key]
+
+    def pasts(self, study: StudyRecord, lane: Lane) -> Pasts | None:
+        """What this process has lately sent in a lane, if it keeps that. Only `bulk` work may use it."""
+        if self.room_for_pasts is None:
+            return None
+        key = (lane.id, study.revision, study.created_at)  # A deleted study's ids may be given to a new one.
+        if key not in self._pasts:
+            self._pasts[key] = Pasts(self.room_for_pasts, lane.api, registry.model_of(lane))
+        return self._pasts[key]
 
     def slots(self, host: Host) -> Slots:
         """This process's room for live calls at a host."""

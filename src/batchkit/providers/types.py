@@ -1,6 +1,7 @@
 """Plain data that passes between the engine and the providers."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from batchkit.domain.messages import Message, ToolCall, ToolDeclaration
@@ -46,6 +47,7 @@ class Request:
     flex: bool = False
     ceiling: Price | None = None  # The dearest provider that a host may pass it on to.
     dialect: Dialect = Dialect()  # noqa: RUF009 - it is immutable
+    earlier: bytes = b""  # Messages that come before `messages`, as `formats.written` gave them.
 
 
 @dataclass(slots=True)
@@ -68,8 +70,9 @@ class Reply:
     joint_input: int | None = None
 
     def __post_init__(self) -> None:
-        if not all(isinstance(text, str) for call in ((self.text,), *self.tool_calls) for text in call):
-            raise TypeError("text was due")
+        for text in chain((self.text,), *self.tool_calls):
+            if not isinstance(text, str):
+                raise TypeError("text was due")
         if not (isinstance(self.model, str) and self.model.isprintable()):
             self.model = None
         if self.finish == "stop" and not (self.text.strip() or self.tool_calls):

@@ -100,15 +100,28 @@ class Exchange(NamedTuple):
 
 
 class Exchanges:
-    """Some calls, read in bulk; with `history`, also every turn before them. `native` adds what is replayed."""
+    """Some calls, read in bulk; with `history`, also every turn before them. `native` adds what is replayed.
 
-    def __init__(self, tx: Tx, call_ids: Collection[int], *, history: bool = False, native: bool = False) -> None:
+    `alone` has further calls, each with its node. They are read without their history.
+    """
+
+    def __init__(
+        self,
+        tx: Tx,
+        call_ids: Collection[int],
+        *,
+        history: bool = False,
+        native: bool = False,
+        alone: Mapping[int, StoredNode] | None = None,
+    ) -> None:
+        alone = alone or {}
         node_ids = {ids.node_of(call_id) for call_id in call_ids}
-        self.nodes = calls.with_ancestors(tx, node_ids) if history else calls.nodes_by_id(tx, node_ids)
+        self.nodes = {node.id: node for node in alone.values()}
+        self.nodes |= calls.with_ancestors(tx, node_ids) if history else calls.nodes_by_id(tx, node_ids)
         self.prompts = Prompts(tx, self.nodes.values())
-        self._paths: dict[int, list[tuple[int, StoredNode]]] = {}
-        if history:
-            call_ids = sorted(set(chain.from_iterable(map(self._calls_up_to, call_ids))))  # Quicker to read.
+        self._paths: dict[int, list[StoredNode]] = {}
+        earlier = chain.from_iterable(map(self._calls_up_to, call_ids)) if history else ()
+        call_ids = sorted({*earlier, *call_ids, *alone})  # In order, they are quicker to read.
         self.steps = _steps(tx, call_ids, native=native)
         self._tool_results = _tool_results(tx, self.steps)
         has_rendered = any(self.has_rendered_user(node) for node in self.nodes.values() if node.detailed)
@@ -121,20 +134,20 @@ class Exchanges:
         user = self._rendered.get(call_id) or self.prompts.text(node)
         return Exchange(node, user, self.steps.get(call_id, []), "length" if call_id in self._cut_users else "stop")
 
-    def path(self, node_id: int) -> list[tuple[int, StoredNode]]:
-        """The nodes of a conversation, from its first to this one, each after the id of its replicate 0."""
+    def path(self, node_id: int) -> list[StoredNode]:
+        """The nodes of a conversation, from its first to this one."""
         if node_id not in self._paths:
             path, stored = [], self.nodes
             node = stored.get(node_id)
             while node:
-                path.append((node.id * ids.REPLICATES, node))
+                path.append(node)
                 node = stored.get(node.parent_id or 0)
             self._paths[node_id] = path[::-1]
         return self._paths[node_id]
 
     def _calls_up_to(self, call_id: int) -> list[int]:
         replicate = ids.replicate_of(call_id)
-        return [base + replicate for base, _ in self.path(ids.node_of(call_id))]
+        return [node.id * ids.REPLICATES + replicate for node in self.path(ids.node_of(call_id))]
 
     def turns_up_to(self, call_id: int) -> list[int]:
         """The turns that took place, up to and with this call. Needs `history`."""

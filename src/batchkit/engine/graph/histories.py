@@ -8,11 +8,13 @@ from typing import NamedTuple
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.messages import Message, Speaker
 from batchkit.engine.graph.continuing import continued
+from batchkit.engine.graph.pasts import Past, Pasts
 from batchkit.engine.graph.quotes import quoted_ids, quotes_of
 from batchkit.expr.templates import TemplateMistake
 from batchkit.grid.compile.graph import MESSAGE_OVERHEAD, size_of
 from batchkit.jsonio import dumps
-from batchkit.store import ids
+from batchkit.store import calls, ids
+from batchkit.store.calls import StoredNode
 from batchkit.store.exchanges import TOOL_STEP, Exchanges
 from batchkit.store.transaction import Tx
 
@@ -27,6 +29,7 @@ class History(NamedTuple):
     prompt_bytes: int  # Of all but the model's own replies.
     reply_tokens: int = 0
     cached_tokens: int = 0  # What the request before it left in the provider's cache.
+    earlier: bytes = b""  # Messages before `messages`, where they came from a `Past` and so are written already.
 
 
 def _size(messages: list[Message]) -> int:
@@ -35,10 +38,21 @@ def _size(messages: list[Message]) -> int:
 
 
 class Histories:
-    """Writes the messages of some calls, from what it reads in bulk."""
+    """Writes the messages of some calls, from what it reads in bulk.
 
-    def __init__(self, tx: Tx, call_ids: Collection[int]) -> None:
-        self.exchanges = Exchanges(tx, call_ids, history=True, native=True)
+    With `pasts`, the turns before a parent are not read if they are there, and each call's own past is left there.
+    """
+
+    def __init__(self, tx: Tx, call_ids: Collection[int], pasts: Pasts | None = None) -> None:
+        self._pasts = pasts
+        nodes = calls.nodes_by_id(tx, {ids.node_of(call_id) for call_id in call_ids})
+        node_of = {call_id: nodes[ids.node_of(call_id)] for call_id in call_ids}
+        parents = {call_id: ids.beside(call_id, node.parent_id) for call_id, node in node_of.items() if node.parent_id}
+        recalled = pasts.take(parents.values()) if pasts else {}
+        self._parents_pasts = {call_id: recalled[parent] for call_id, parent in parents.items() if parent in recalled}
+        in_full = parents.keys() - self._parents_pasts.keys()
+        alone = node_of | {parent: past.node for parent, past in recalled.items()}
+        self.exchanges = Exchanges(tx, in_full, history=True, native=True, alone=alone)
         self._quoted = self._read_quotes(tx, call_ids)
         self._openings: dict[int, tuple[list[Message], int]] = {}  # By prompt.
 
@@ -58,7 +72,7 @@ class Histories:
         """A call's messages. Replies to `native_shapes` are replayed in their own form. Raises TemplateMistake."""
         node = self.exchanges.nodes[ids.node_of(call_id)]
         if KINDS[node.kind].sends_history:
-            return self._conversation(call_id, self.exchanges.preamble(node).text, native_shapes)
+            return self._conversation(call_id, node, native_shapes)
         spec = self.exchanges.prompts.spec(node)
         quotes = quotes_of(call_id, node, self._quoted)
         if spec.makes_user_text:
@@ -78,18 +92,26 @@ class Histories:
             if own_steps:
                 self.exchanges.steps[call_id] = own_steps
 
-    def _conversation(self, call_id: int, system: str, native_shapes: Collection[int]) -> History:
+    def _conversation(self, call_id: int, own: StoredNode, native_shapes: Collection[int]) -> History:
         """A conversation up to this call. Its loop, over each earlier turn of each call, is the engine's hottest."""
+        if past := self._parents_pasts.get(call_id):
+            parent, written, prompt_bytes, reply_tokens, cached_tokens = past
+            path = [parent, own]
+        else:
+            written, prompt_bytes, reply_tokens, cached_tokens = b"", 0, 0, 0
+            path = self.exchanges.path(own.id)
         messages: list[Message] = []
         imported: list[Message] = []
-        prompt_bytes, reply_tokens, cached_tokens = size_of(system), 0, 0
         replicate, steps_of, openings = ids.replicate_of(call_id), self.exchanges.steps, self._openings
-        assistant = Speaker.ASSISTANT
-        for first_call, node in self.exchanges.path(ids.node_of(call_id)):
-            earlier = first_call + replicate
+        assistant, pasts = Speaker.ASSISTANT, self._pasts
+        for node in path:
+            earlier = node.id * ids.REPLICATES + replicate
             steps = steps_of.get(earlier, ())
             if not steps and earlier != call_id:  # It was skipped.
                 continue
+            if earlier == call_id and own.later_turns and not imported and pasts and pasts.has_room:
+                so_far = pasts.written(written, messages)
+                pasts.keep(call_id, Past(own, so_far, prompt_bytes, reply_tokens, cached_tokens))
             if node.detailed and (turn := self.exchanges.imported(node)):
                 imported += turn.messages
                 continue
@@ -110,11 +132,13 @@ class Histories:
                         raise TemplateMistake("a tool call in its history has no result")
                     messages.append(Message(Speaker.TOOL, results))
                     prompt_bytes += sum(size_of(result.text) + MESSAGE_OVERHEAD for result in results)
+        preamble = self.exchanges.preamble(own)
         if imported:
-            tools = [tool.name for tool in self.exchanges.preamble(node).tools]
+            tools = [tool.name for tool in preamble.tools]
             size_before, messages = _size(messages), continued(imported, messages, tools)
             prompt_bytes += _size(messages) - size_before
-        return History(system, messages, prompt_bytes, reply_tokens, cached_tokens)
+        prompt_bytes += size_of(preamble.text)
+        return History(preamble.text, messages, prompt_bytes, reply_tokens, cached_tokens, written)
 
     def _opening(self, call_id: int) -> tuple[list[Message], int]:
         """What comes before a turn's reply, and its size. A plain text serves every call that has its prompt."""

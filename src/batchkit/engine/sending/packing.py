@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from batchkit.domain.calls.kinds import KINDS
-from batchkit.domain.requests import Dialect, Shape, Tier
+from batchkit.domain.requests import Dialect, Tier
 from batchkit.engine.graph.histories import Histories, History
 from batchkit.engine.job import LaneJob
 from batchkit.engine.policies import caching, prefixes
@@ -79,14 +79,16 @@ class Packer:
         self.ceiling = self.price if keeps_to_price else None
         self.rules = self.model.traits.caching
         self.may_cache = job.study.execution.cache
-        self.histories = Histories(tx, [pick.id for pick in picks])
+        self.histories = Histories(tx, [pick.id for pick in picks], job.runtime.pasts(job.study, job.lane))
         self.nodes = self.histories.exchanges.nodes
         stored = shapes.by_id(tx, {node.shape_id for node in self.nodes.values() if node.shape_id}).values()
         self.shapes = {row.id: row.shape for row in stored}
         # A reply is replayed in its own form only to the API that it came from.
         self.native_shapes = {row.id for row in stored if formats.FORMATS[row.api] == formats.FORMATS[self.api]}
-        seeded = {ids.node_of(pick.id) for pick in picks if "seed" in self._shape(pick).params}
-        self.keys = calls.keys(tx, seeded)
+        self.most_output = {shape_id: self.model.most_output(shape) for shape_id, shape in self.shapes.items()}
+        seeded = {shape_id for shape_id, shape in self.shapes.items() if "seed" in shape.params}
+        own_nodes = (self.nodes[ids.node_of(pick.id)] for pick in picks) if seeded else ()
+        self.keys = calls.keys(tx, {node.id for node in own_nodes if node.shape_id in seeded})
 
     def packed(self, marks: Mapping[int, Marks]) -> list[Packed]:
         result = []
@@ -97,27 +99,26 @@ class Packer:
                 result.append(Packed(pick, {}, 0, 0, 0, f"The prompt cannot be rendered: {error}"))
         return result
 
-    def _shape(self, pick: Ready) -> Shape:
-        """A call's shape. It is taken from the node, since a revision may have moved the call since it was picked."""
-        return self.shapes[self.nodes[ids.node_of(pick.id)].shape_id or 0]
-
     def _request(self, pick: Ready, marks: Marks | None) -> Packed:
-        node, shape = self.nodes[ids.node_of(pick.id)], self._shape(pick)
-        tools = [tool.declaration() for tool in self.histories.exchanges.preamble(node).tools]
-        prefill = "" if pick.step else self.histories.exchanges.prompts.prefill(node)
+        node, prompts = self.nodes[ids.node_of(pick.id)], self.histories.exchanges.prompts
+        shape_id = node.shape_id or 0  # The node's, since a revision may have moved the call since it was picked.
+        shape, kind, on_offer = self.shapes[shape_id], KINDS[node.kind], prompts.preamble(node).tools
+        tools = [tool.declaration() for tool in on_offer] if on_offer else None
+        prefill = "" if pick.step else prompts.prefill(node)
         history = self.histories.of(pick.id, self.native_shapes)
         prompt_bytes = history.prompt_bytes + size_of(prefill) + (len(dumps(tools)) if tools else 0)
         likely_tokens = prompt_bytes // BYTES_PER_TOKEN + history.reply_tokens
         most_tokens = prompt_bytes + history.reply_tokens
 
         request = Request(self.model, self.api, shape, history.messages, history.system, dialect=self.dialect)
+        request.earlier = history.earlier
         request.flex = self.tier == "flex"
         request.prefill = prefill
         request.ceiling = self.ceiling
-        request.wants_reasoning = KINDS[node.kind].sends_history
+        request.wants_reasoning = kind.sends_history
         if tools:
             request.tools = tools
-            request.may_call_tools = KINDS[node.kind].is_turn and pick.step + 1 < node.steps
+            request.may_call_tools = kind.is_turn and pick.step + 1 < node.steps
         if "seed" in shape.params:
             request.seed = self._seed(pick, node, shape.params["seed"])
         extra = shape.params.get("extra", ())
@@ -126,21 +127,21 @@ class Packer:
             request.cache = likely_tokens >= 0.8 * self.rules.minimum and self._caches(pick, node, history)
             offered = history.cached_tokens if request.cache else 0
             if self.tier != "batch":
-                marks = sharing.for_live_call(self.job, pick, node, self.histories.exchanges.prompts)
+                marks = sharing.for_live_call(self.job, pick, node, prompts)
             if marks and marks.head:
-                request.shared = sharing.end_of_head(node, self.histories.exchanges.prompts, history)
+                request.shared = sharing.end_of_head(node, prompts, history)
             if marks and not request.cache:
                 request.cache, offered = marks.whole, prefixes.OFFERED[marks.sharing]
 
         if tools or shape.schema:
             most_tokens += TOOL_OVERHEAD
-        if shape.schema and KINDS[node.kind].is_turn:  # A judge's is small, and within that overhead.
+        if shape.schema and kind.is_turn:  # A judge's is small, and within that overhead.
             most_tokens += len(dumps(shape.schema))
         if extra:
             most_tokens += len(dumps(extra))
         writes_cache = bool(request.cache or request.shared or sharing.grid_sets_caching(shape))
         input_rate, output_rate = self.price.worst_rates(most_tokens, writes=writes_cache) if self.price else (0, 0)
-        reply_worst = self.model.most_output(shape) * output_rate
+        reply_worst = self.most_output[shape_id] * output_rate
         worst = most_tokens * input_rate + reply_worst
         marks = marks if offered in prefixes.SHARING_OF else None
         return Packed(pick, formats.write(request), likely_tokens, worst, offered, None, reply_worst, node.kind, marks)

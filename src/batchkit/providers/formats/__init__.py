@@ -3,12 +3,14 @@
 Writing a message is the engine's hottest loop, so each format first handles one that holds nothing but text.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from batchkit.jsonio import Json
+from batchkit.domain.messages import Message
+from batchkit.jsonio import Json, dumps
 from batchkit.providers.failures import Failure
 from batchkit.providers.formats import chat, embeddings, gemini, messages, responses
+from batchkit.providers.models import HostedModel
 from batchkit.providers.prices import Price
 from batchkit.providers.types import Reply, Request
 
@@ -17,15 +19,16 @@ class Format(NamedTuple):
     path: str
     write: Callable[[Request], Json]
     read: Callable[[Json], Reply | Failure]
+    items: Callable[[Sequence[Message], HostedModel], Sequence[object]] | None = None  # Writes some messages.
 
 
 FORMATS = {
-    "messages": Format("/v1/messages", messages.write, messages.read),
-    "messages-2023": Format("/v1/messages", messages.write, messages.read),
-    "responses": Format("/v1/responses", responses.write, responses.read),
-    "chat": Format("/v1/chat/completions", chat.write, chat.read),
+    "messages": Format("/v1/messages", messages.write, messages.read, messages.items),
+    "messages-2023": Format("/v1/messages", messages.write, messages.read, messages.items),
+    "responses": Format("/v1/responses", responses.write, responses.read, responses.items),
+    "chat": Format("/v1/chat/completions", chat.write, chat.read, chat.items),
     "embeddings": Format("/v1/embeddings", embeddings.write_openai, embeddings.read_openai),
-    "generate": Format("generateContent", gemini.write, gemini.read),
+    "generate": Format("generateContent", gemini.write, gemini.read, gemini.items),
     "embed": Format("embedContent", embeddings.write_gemini, embeddings.read_gemini),
 }
 
@@ -37,6 +40,13 @@ def write(request: Request) -> Json:
         body["provider"] = {"max_price": _per_million(request.ceiling)}
     extra = request.shape.params.get("extra")
     return merged(body, extra) if extra else body
+
+
+def written(api: str, model: HostedModel, some: Sequence[Message]) -> bytes:
+    """Some messages as a request has them: the items of a JSON list, without its brackets."""
+    items = FORMATS[api].items
+    assert items, "only a conversation has earlier messages"
+    return dumps(items(some, model))[1:-1]
 
 
 def _per_million(price: Price) -> Json:

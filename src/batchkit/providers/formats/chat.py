@@ -1,6 +1,7 @@
 """The Chat Completions format, as OpenAI, Groq and compatible servers speak it."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from orjson import Fragment
@@ -13,6 +14,7 @@ from batchkit.providers.failures import MALFORMED, Failure
 from batchkit.providers.formats import endings
 from batchkit.providers.formats.common import (
     ROLES,
+    after_earlier,
     counted,
     first_token,
     is_strict,
@@ -22,6 +24,7 @@ from batchkit.providers.formats.common import (
     renamed,
 )
 from batchkit.providers.hosts.host import ParameterNames
+from batchkit.providers.models import HostedModel
 from batchkit.providers.types import Reply, Request
 
 _END_TOKENS = re.compile(r"(<[^<>\s]{1,30}>\s*){1,3}$")  # Such as <|im_end|>, which a reply's text leaves out.
@@ -30,14 +33,7 @@ _END_TOKENS = re.compile(r"(<[^<>\s]{1,30}>\s*){1,3}$")  # Such as <|im_end|>, w
 def write(request: Request) -> Json:
     model, shape = request.model, request.shape
     messages: list[object] = [{"role": "system", "content": request.system}] if request.system else []
-    for message in request.messages:
-        speaker, parts, native = message
-        if native:
-            messages.append(Fragment(native))
-        elif len(parts) == 1 and type(parts[0]) is str:
-            messages.append({"role": ROLES[speaker], "content": parts[0]})
-        else:
-            messages += _with_tools(message, model.host.names)
+    messages += after_earlier(request, items(request.messages, model))
     mark_shared(request, messages, "text")
     body: Json = {
         "model": model.name,
@@ -64,6 +60,19 @@ def write(request: Request) -> Json:
         if not request.may_call_tools:
             body["tool_choice"] = "none"
     return body
+
+
+def items(messages: Sequence[Message], model: HostedModel) -> list[object]:
+    written: list[object] = []
+    for message in messages:
+        speaker, parts, native = message
+        if native:
+            written.append(Fragment(native))
+        elif len(parts) == 1 and type(parts[0]) is str:
+            written.append({"role": ROLES[speaker], "content": parts[0]})
+        else:
+            written += _with_tools(message, model.host.names)
+    return written
 
 
 def for_several(body: Json, answers: int) -> Json:

@@ -1,8 +1,10 @@
 """What several wire formats share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from orjson import Fragment
 
 from batchkit.domain.messages import Speaker, ToolCall
 from batchkit.domain.requests import Usage
@@ -11,6 +13,11 @@ from batchkit.providers.failures import MALFORMED
 from batchkit.providers.types import Request
 
 ROLES = {speaker: speaker.value for speaker in Speaker}  # Quicker than asking each for its value.
+
+
+def after_earlier(request: Request, items: Sequence[object]) -> list[object]:
+    """A request's messages, given those that it has just had written."""
+    return [Fragment(request.earlier), *items] if request.earlier else [*items]
 
 
 def renamed(request: Request, **names: str) -> Json:

@@ -1,5 +1,7 @@
 """Gemini's REST format, which is what a batch file holds. The SDK's flat `config` is rejected there."""
 
+from collections.abc import Sequence
+
 from orjson import Fragment
 
 from batchkit.domain.messages import Message, Speaker, ToolCall
@@ -7,7 +9,8 @@ from batchkit.domain.requests import Usage
 from batchkit.jsonio import Json, dumps
 from batchkit.providers.failures import Failure
 from batchkit.providers.formats import endings
-from batchkit.providers.formats.common import arguments, asks_for_reasoning, counted, readable, renamed
+from batchkit.providers.formats.common import after_earlier, arguments, asks_for_reasoning, counted, readable, renamed
+from batchkit.providers.models import HostedModel
 from batchkit.providers.types import Reply, Request
 
 _ROLES = {speaker: "model" if speaker is Speaker.ASSISTANT else "user" for speaker in Speaker}
@@ -31,7 +34,8 @@ def write(request: Request) -> Json:
         config.setdefault("thinkingConfig", {})["includeThoughts"] = True
     if shape.schema:
         config["responseFormat"] = {"text": {"mimeType": "APPLICATION_JSON", "schema": shape.schema}}
-    body: Json = {"contents": [_content(message) for message in request.messages], "generationConfig": config}
+    contents = after_earlier(request, items(request.messages, request.model))
+    body: Json = {"contents": contents, "generationConfig": config}
     if request.prefill:
         body["contents"].append({"role": "model", "parts": [{"text": request.prefill}]})
     if request.system:
@@ -47,6 +51,10 @@ def write(request: Request) -> Json:
     if request.flex:
         body["serviceTier"] = "flex"
     return body
+
+
+def items(messages: Sequence[Message], _: HostedModel) -> list[Json]:
+    return list(map(_content, messages))
 
 
 def _content(message: Message) -> Json:

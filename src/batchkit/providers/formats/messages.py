@@ -1,5 +1,7 @@
 """Anthropic's Messages format."""
 
+from collections.abc import Sequence
+
 from orjson import Fragment
 
 from batchkit.domain.messages import Message, Speaker, ToolCall
@@ -7,7 +9,16 @@ from batchkit.domain.requests import Usage
 from batchkit.jsonio import Json, dumps
 from batchkit.providers.failures import Failure
 from batchkit.providers.formats import endings
-from batchkit.providers.formats.common import ROLES, arguments, asks_for_reasoning, counted, readable, renamed
+from batchkit.providers.formats.common import (
+    ROLES,
+    after_earlier,
+    arguments,
+    asks_for_reasoning,
+    counted,
+    readable,
+    renamed,
+)
+from batchkit.providers.models import HostedModel
 from batchkit.providers.types import Reply, Request
 
 _CACHED = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -15,11 +26,11 @@ _BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 
 
 def write(request: Request) -> Json:
-    shape = request.shape
+    shape, own = request.shape, items(request.messages, request.model)
     body: Json = {
         "model": request.model.name,
         "max_tokens": shape.cap,
-        "messages": [_message(message) for message in request.messages],
+        "messages": after_earlier(request, own),
         **renamed(request, temperature="temperature", top_p="top_p", stop="stop_sequences"),
     }
     if request.system:
@@ -51,10 +62,12 @@ def write(request: Request) -> Json:
         if mark.message is None:
             body["system"] = mark.blocks(request.system, "text", _CACHED)
         else:
-            body["messages"][mark.message]["content"] = mark.blocks(
-                request.messages[mark.message].text, "text", _CACHED
-            )
+            own[mark.message]["content"] = mark.blocks(request.messages[mark.message].text, "text", _CACHED)
     return body
+
+
+def items(messages: Sequence[Message], _: HostedModel) -> list[Json]:
+    return list(map(_message, messages))
 
 
 def _message(message: Message) -> Json:
@@ -83,19 +96,17 @@ def read(body: Json) -> Reply | Failure:
     if not stop and endings.lacks(body, "content"):
         return endings.no_reply(usage, model)
     blocks = body["content"]
-    reply = Reply(
-        text="".join([block["text"] for block in blocks if block["type"] == "text"]),
-        finish=endings.finish_of(stop),
-        usage=usage,
-        model=model,
-        reasoning=readable([block for block in blocks if block["type"] == "thinking"]),
-        tool_calls=tuple(
-            ToolCall(block["id"], block["name"], dumps(block["input"]).decode())
-            for block in blocks
-            if block["type"] == "tool_use"
-        ),
-    )
-    if any(block["type"] != "text" for block in blocks):
+    texts, thoughts, calls = [], [], []
+    for block in blocks:
+        if block["type"] == "text":
+            texts.append(block["text"])
+        elif block["type"] == "thinking":
+            thoughts.append(block)
+        elif block["type"] == "tool_use":
+            calls.append(ToolCall(block["id"], block["name"], dumps(block["input"]).decode()))
+    finish = endings.finish_of(stop)
+    reply = Reply("".join(texts), finish, usage, model, tool_calls=tuple(calls), reasoning=readable(thoughts))
+    if len(texts) < len(blocks):
         # Anthropic produces blank text blocks, and rejects them when they come back.
         reply.native = dumps([block for block in blocks if block["type"] != "text" or block["text"].strip()])
     if stop == "refusal" and not blocks:

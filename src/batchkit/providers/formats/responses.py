@@ -1,5 +1,7 @@
 """OpenAI's Responses format."""
 
+from collections.abc import Sequence
+
 from orjson import Fragment
 
 from batchkit.domain.messages import Message, Speaker, ToolCall
@@ -9,6 +11,7 @@ from batchkit.providers.failures import Failure
 from batchkit.providers.formats import chat, endings
 from batchkit.providers.formats.common import (
     ROLES,
+    after_earlier,
     asks_for_reasoning,
     counted,
     first_token,
@@ -18,25 +21,19 @@ from batchkit.providers.formats.common import (
     readable,
     renamed,
 )
+from batchkit.providers.models import HostedModel
 from batchkit.providers.types import Reply, Request
 
 
 def write(request: Request) -> Json:
     shape = request.shape
     # Some models read `instructions` after the conversation, and never cache it.
-    items: list[object] = [{"role": "system", "content": request.system}] if request.system else []
-    for message in request.messages:
-        speaker, parts, native = message
-        if native:
-            items.append(Fragment(native[1:-1]))  # The stored list's items, spliced into this one.
-        elif len(parts) == 1 and type(parts[0]) is str:
-            items.append({"role": ROLES[speaker], "content": parts[0]})
-        else:
-            items += _tool_items(message)
-    mark_shared(request, items, "input_text")
+    sent: list[object] = [{"role": "system", "content": request.system}] if request.system else []
+    sent += after_earlier(request, items(request.messages, request.model))
+    mark_shared(request, sent, "input_text")
     body: Json = {
         "model": request.model.name,
-        "input": items,
+        "input": sent,
         "max_output_tokens": shape.cap,
         "store": False,
         **renamed(request, temperature="temperature", top_p="top_p"),
@@ -61,6 +58,19 @@ def write(request: Request) -> Json:
     return body
 
 
+def items(messages: Sequence[Message], _: HostedModel) -> list[object]:
+    written: list[object] = []
+    for message in messages:
+        speaker, parts, native = message
+        if native:
+            written.append(Fragment(native[1:-1]))  # The stored list's items, spliced into this one.
+        elif len(parts) == 1 and type(parts[0]) is str:
+            written.append({"role": ROLES[speaker], "content": parts[0]})
+        else:
+            written += _tool_items(message)
+    return written
+
+
 def _tool_items(message: Message) -> list[object]:
     if message.speaker is Speaker.TOOL:
         return [
@@ -83,29 +93,33 @@ def read(body: Json) -> Reply | Failure:
     if endings.lacks(body, "output") and status != "incomplete":
         return endings.no_reply(usage, model)
     output = body.get("output") or []
-    messages = [item["content"] or [] for item in output if item["type"] == "message"]
-    parts = [part for message in messages for part in message]
-    texts = ["".join([part.get("text") or part.get("refusal") or "" for part in message]) for message in messages]
+    parts: list[Json] = []
+    texts, thoughts, calls = [], [], []
+    for item in output:
+        if item["type"] == "message":
+            content = item["content"] or []
+            parts += content
+            texts.append("".join([part.get("text") or part.get("refusal") or "" for part in content]))
+        elif item["type"] == "reasoning":
+            thoughts.append(item)
+        elif item["type"] == "function_call":
+            calls.append(ToolCall(item["call_id"], item["name"], item["arguments"]))
     finish = endings.finish_of(status)
-    if any(part["type"] == "refusal" for part in parts):
+    if "refusal" in [part["type"] for part in parts]:
         finish = "refusal"
     elif status == "incomplete":
         finish = "blocked" if (body.get("incomplete_details") or {}).get("reason") == "content_filter" else "length"
-    replayed = _replayable(output)
+    replayed = _replayable(output) if thoughts else output
     return Reply(
         text="\n\n".join(filter(None, texts)),
         finish=finish,
         usage=usage,
         model=model,
         native=dumps(replayed) if replayed else None,
-        tool_calls=tuple(
-            ToolCall(item["call_id"], item["name"], item["arguments"])
-            for item in output
-            if item["type"] == "function_call"
-        ),
+        tool_calls=tuple(calls),
         logprobs=first_token(parts[0], "logprobs") if parts else None,
         flex=body.get("service_tier") == "flex",
-        reasoning=readable([item for item in output if item["type"] == "reasoning"]),
+        reasoning=readable(thoughts),
     )
 
 
