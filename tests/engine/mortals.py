@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from batchkit.engine.core import Engine
-from batchkit.store import calls, ids, studies, tables
+from batchkit.store import ids, studies, tables, transitions
 from batchkit.store.database import Store
 
 
@@ -122,6 +122,6 @@ def audit(lab, study, entries):
 
     with lab.store.write(study.id) as tx:
         counted = sorted(studies.counts(tx, study.id))
-        calls.recount(tx, study.id)
+        transitions.recount(tx, study.id)
         assert counted == sorted(studies.counts(tx, study.id))
     return lost

@@ -30,6 +30,7 @@ from batchkit.store import (
     steps,
     studies,
     transcript_files,
+    transitions,
     trials,
 )
 from batchkit.store.database import Store
@@ -162,9 +163,9 @@ def retry(store: Store, study_id: int) -> None:
     """Give failed calls, and those that they block, a new start."""
     with store.write(study_id) as tx:
         failed = calls.failed(tx, study_id)
-        calls.unblock(tx, study_id)
+        transitions.unblock(tx, study_id)
         advance.advance(tx, failed)
-        calls.recount(tx, study_id)
+        transitions.recount(tx, study_id)
         _restart(tx, studies.get(tx, study_id))
 
 

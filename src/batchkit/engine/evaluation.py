@@ -24,7 +24,7 @@ from batchkit.engine.job import Job, Next
 from batchkit.expr.templates import MissingValue, TemplateMistake
 from batchkit.grid.compile.graph import size_of
 from batchkit.measures.verdicts import is_readable, read_verdicts
-from batchkit.store import calls, ids, loops, replies, revisions, studies
+from batchkit.store import calls, ids, loops, replies, revisions, studies, transitions
 from batchkit.store.calls import Unevaluated
 from batchkit.store.exchanges import TOOL_STEP, Exchange, Exchanges
 from batchkit.store.prompts import Prompts
@@ -177,7 +177,7 @@ def _apply(tx: Tx, decisions: Sequence[_Decision]) -> None:
     replies.add(tx, scripted)
     replies.add_tool_results(tx, results)
     for (old, new, step, error), moved in moves.items():
-        calls.evaluated(tx, moved, CallState(old), CallState(new), step, error)
+        transitions.evaluated(tx, moved, CallState(old), CallState(new), step, error)
     settled += reuse.take_earlier_replies(tx, maybe_stored)
     settled += reuse.take_other_arms_verdicts(tx, [each.call.id for each in decisions if each.may_be_shared])
     advance.advance(tx, loops.open_passes(tx, open_gates))

@@ -19,7 +19,6 @@ from batchkit.errors import StoreError
 from batchkit.providers import registry
 from batchkit.providers.clients.base import Client
 from batchkit.providers.failures import ProviderError
-from batchkit.providers.models import HostedModel
 from batchkit.store import lanes, steps, studies
 from batchkit.store.transaction import Tx
 
@@ -75,12 +74,9 @@ class LaneJob(Job):
     def __init__(self, job: Job, lane: Lane) -> None:
         super().__init__(job.runtime, job.lease, job.study)
         self.lane = lane
+        self.model = registry.model_of(lane)
         self.woke_others_at = 0.0
         self.no_room_until = 0.0  # Set when the endpoint's limits hold its next live call back.
-
-    @property
-    def model(self) -> HostedModel:
-        return registry.model_of(self.lane)
 
     @property
     def usual_tier(self) -> Tier:
@@ -106,7 +102,9 @@ class LaneJob(Job):
 
     def refresh(self, tx: Tx) -> None:
         self.study = studies.get(tx, self.study.id)
-        self.lane = lanes.get(tx, self.lane.id)
+        before, self.lane = self.lane, lanes.get(tx, self.lane.id)
+        if (self.lane.endpoint, self.lane.price) != (before.endpoint, before.price):
+            self.model = registry.model_of(self.lane)
 
     def keep(self, record: Callable[[Tx], T], *, only_copy: bool = False) -> T:
         """Record something that was paid for: with or without the lease, and through a short outage.

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from batchkit.domain.states import BatchState
@@ -18,6 +19,7 @@ class LocalProcess(NamedTuple):
     suspended: bool = False
 
 
+@cache
 def _machine() -> str:
     """Names the set of processes whose ids this one can see. Containers may share a host name, but not this."""
     namespace = os.stat("/proc/self/ns/pid").st_ino if os.path.exists("/proc/self/ns/pid") else 0

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import Executable, delete, func, select
 
 from batchkit.domain.batches import Attempt
 from batchkit.domain.requests import Usage
 from batchkit.domain.states import BOUGHT, Outcome
 from batchkit.store import ids
 from batchkit.store.tables import attempts
-from batchkit.store.transaction import Tx
+from batchkit.store.transaction import Among, Tx
 
 _NO_USAGE = (None,) * len(Usage._fields)
 
@@ -38,9 +38,12 @@ def unanswered(tx: Tx, call_ids: Collection[int]) -> Counter[int]:
 
 def first_input_tokens(tx: Tx, call_ids: Collection[int]) -> dict[int, int]:
     """The input tokens that were counted for each call's first reply, where there is a count."""
+    return {row[0]: row[1] for row in tx.about(_select_first_input_tokens, call_ids)}
+
+
+def _select_first_input_tokens(among: Among) -> Executable:
     counted = (attempts.c.step == 0, attempts.c.outcome == Outcome.OK, attempts.c.input_tokens.is_not(None))
-    query = select(attempts.c.call_id, attempts.c.input_tokens).where(tx.among(attempts.c.call_id, call_ids), *counted)
-    return {row.call_id: row.input_tokens for row in tx.all(query)}
+    return select(attempts.c.call_id, attempts.c.input_tokens).where(among(attempts.c.call_id), *counted)
 
 
 def replies_bought(tx: Tx, study_id: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import fields
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, insert, select, text, update
+from sqlalchemy import Executable, bindparam, func, insert, select, text, update
 
 from batchkit.domain.batches import Batch
 from batchkit.domain.lanes import Lane
@@ -13,7 +13,7 @@ from batchkit.domain.requests import Tier
 from batchkit.domain.states import BatchState, CancelReason
 from batchkit.store import rows, tables
 from batchkit.store.tables import batches
-from batchkit.store.transaction import Row, Tx
+from batchkit.store.transaction import Among, Row, Tx
 
 _COLUMNS = [batches.c[field.name] for field in fields(Batch)]
 _BY_ID = select(*_COLUMNS).where(batches.c.id == bindparam("batch"))
@@ -126,9 +126,12 @@ def close(tx: Tx, batch_id: int, held_usd: float) -> None:
 
 def close_answered(tx: Tx, batch_ids: Collection[int]) -> None:
     """End live calls that have their replies. Money stays held only for those whose cost is unknown."""
+    tx.run_about(_close_answered, batch_ids, closed_at=tx.now)
+
+
+def _close_answered(among: Among) -> Executable:
     held = batches.c.reserved_usd * batches.c.uncosted
-    closing = update(batches).values(state=BatchState.CLOSED, closed_at=tx.now, reserved_usd=held)
-    tx.run(closing.where(tx.among(batches.c.id, batch_ids)))
+    return update(batches).where(among(batches.c.id)).values(state=BatchState.CLOSED, reserved_usd=held)
 
 
 # Within a state.
@@ -155,7 +158,7 @@ def polled(tx: Tx, batch: Batch, finished: int) -> None:
 
 def poll_failed(tx: Tx, batch_id: int, trouble_since: float | None, problem: str | None, *, short: bool) -> None:
     """Record a poll or a download that failed. A `short` download lacked replies that the provider counts."""
-    counted = rows.increased(batches, strikes=1, short_downloads=int(short))
+    counted = rows.increased(strikes=1, short_downloads=int(short))
     rows.change(tx, batches, batch_id, trouble_since=trouble_since, problem=problem, **counted)
 
 

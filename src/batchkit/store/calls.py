@@ -1,7 +1,6 @@
-"""Calls and their nodes. Every change of a call's state is one guarded update. `CallState` has the picture."""
+"""Reading calls and their nodes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -9,15 +8,14 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Executable,
+    and_,
     bindparam,
     case,
     cast,
-    delete,
+    false,
     func,
-    insert,
     select,
     text,
-    update,
 )
 
 from batchkit.domain.calls.actor import Actor
@@ -27,7 +25,7 @@ from batchkit.domain.studies import Allowance
 from batchkit.jsonio import Json, loads
 from batchkit.store import ids, tables
 from batchkit.store.columns import unescaped
-from batchkit.store.tables import calls, lanes, nodes, prompts, quotes, shapes, tallies
+from batchkit.store.tables import calls, lanes, nodes, prompts, quotes
 from batchkit.store.transaction import Among, Query, Tx
 
 Split = Literal["replicate", "rank"] | None  # A column by which unfinished calls are summed apart.
@@ -134,8 +132,6 @@ _TO_EVALUATE = (
     .order_by(calls.c.id)
     .limit(bindparam("most"))
 )
-# OR FAIL spares each statement a journal of its own, in a temporary file. An error rolls the whole transaction back.
-_UPDATE = update(calls).prefix_with("OR FAIL", dialect="sqlite")
 _QUOTES = StoredNode._fields.index("quotes")
 _node = partial(tuple.__new__, StoredNode)  # Three times as quick as the constructor.
 _progress = partial(tuple.__new__, Progress)
@@ -168,13 +164,17 @@ def _stored_nodes(rows: Iterable[tuple[Any, ...]]) -> dict[int, StoredNode]:
 
 
 def dependents(tx: Tx, node_ids: Collection[int]) -> Sequence[tuple[int, ...]]:
-    """(node, needed node) for each node that continues or quotes one of these."""
+    """(node, needed node, is plain) for each node that continues or quotes one of these.
+
+    A plain node is one request that needs nothing but its parent's reply.
+    """
     return tx.about(_select_dependents, node_ids)
 
 
 def _select_dependents(among: Among) -> Executable:
-    continuing = select(nodes.c.id, nodes.c.parent_id).where(among(nodes.c.parent_id))
-    return continuing.union_all(select(quotes.c.node_id, quotes.c.quoted_id).where(among(quotes.c.quoted_id)))
+    is_plain = and_(~nodes.c.detailed, nodes.c.quotes.is_(None), nodes.c.replaced_id.is_(None), nodes.c.steps == 1)
+    continuing = select(nodes.c.id, nodes.c.parent_id, is_plain).where(among(nodes.c.parent_id))
+    return continuing.union_all(select(quotes.c.node_id, quotes.c.quoted_id, false()).where(among(quotes.c.quoted_id)))
 
 
 def of_nodes(tx: Tx, node_ids: Collection[int], first: int, last: int) -> list[int]:
@@ -298,75 +298,3 @@ def begun_ranks(tx: Tx, study_id: int, limit: int) -> list[int]:
     answered = select(calls.c.rank).where(*own, calls.c.state.in_(ANSWERED) | (calls.c.step > 0))
     both = select(calls.c.rank).where(*own, calls.c.state.in_(UNFINISHED)).intersect(answered)
     return list(tx.run(both.order_by("rank").limit(limit)).scalars())
-
-
-# From state to state. Each of these moves only those of its calls that are still in the state that it expects.
-
-
-def _move(
-    tx: Tx, call_ids: Collection[int], old: CallState, new: CallState, *guards: ColumnElement[bool], **values: object
-) -> int:
-    """Move calls, keep the tallies true, and return how many moved."""
-    if not call_ids:
-        return 0
-    query = _UPDATE.where(tx.among(calls.c.id, call_ids), calls.c.state == old, *guards)
-    query = query.values({"state": new, "batch_id": None} | values)
-    moved = tx.raw(query.returning(calls.c.shape_id, calls.c.turn, calls.c.wanted))
-    for (shape_id, turn, wanted), count in Counter(moved).items():
-        if wanted and shape_id is not None:
-            tx.tally[shape_id, turn, old] -= count
-            tx.tally[shape_id, turn, new] += count
-    return len(moved)
-
-
-def move(tx: Tx, call_ids: Collection[int], old: CallState, new: CallState) -> None:
-    """Move calls on because of the states of the calls that they need."""
-    _move(tx, call_ids, old, new)
-
-
-def evaluated(tx: Tx, call_ids: Collection[int], old: CallState, new: CallState, step: int, error: str | None) -> None:
-    """Move calls on because of what replies say."""
-    _move(tx, call_ids, old, new, step=step, error=error)
-
-
-def claim(tx: Tx, picks: Sequence[Ready], lane_id: int, batch: int | Mapping[int, int]) -> bool:
-    """Put calls in one batch, or each in its own. Returns False if any has changed since it was picked: roll back."""
-    batch_id = batch if isinstance(batch, int) else tx.looked_up(calls.c.id, batch)
-    by_step = defaultdict(list)
-    for pick in picks:
-        by_step[pick.step].append(pick.id)
-    claimed = 0
-    for step, call_ids in by_step.items():
-        unchanged = (calls.c.step == step, calls.c.wanted.is_(True), calls.c.lane_id == lane_id)
-        claimed += _move(tx, call_ids, CallState.READY, CallState.SENT, *unchanged, batch_id=batch_id)
-    return claimed == len(picks)
-
-
-def answered(tx: Tx, call_ids: Collection[int], old: CallState, new: CallState, step: int) -> None:
-    _move(tx, call_ids, old, new, step=step, failures=0, error=None)
-
-
-def release(tx: Tx, call_ids: Collection[int], batch_id: int, new: CallState, failures: int, error: str | None) -> None:
-    """Take calls that got no reply out of their batch."""
-    _move(tx, call_ids, CallState.SENT, new, calls.c.batch_id == batch_id, failures=failures, error=error)
-
-
-def fail_unsent(tx: Tx, call_id: int, error: str) -> bool:
-    """Fail a ready call that cannot be sent. Returns whether it was still ready."""
-    return bool(_move(tx, [call_id], CallState.READY, CallState.FAILED, error=error))
-
-
-def unblock(tx: Tx, study_id: int) -> None:
-    """Return every failed or blocked call to waiting. The caller must `recount`."""
-    stuck = (_of_study(study_id), calls.c.state.in_((CallState.FAILED, CallState.BLOCKED)))
-    tx.run(update(calls).where(*stuck).values(state=CallState.WAITING, failures=0, error=None))
-
-
-def recount(tx: Tx, study_id: int) -> None:
-    """Rebuild a study's tallies from its calls."""
-    tx.tally.clear()
-    own = select(shapes.c.id).join(lanes).where(lanes.c.study_id == study_id)
-    tx.run(delete(tallies).where(tallies.c.shape_id.in_(own)))
-    group = (calls.c.shape_id, calls.c.turn, calls.c.state)
-    counted = select(*group, func.count()).where(_of_study(study_id), calls.c.wanted, calls.c.shape_id.is_not(None))
-    tx.run(insert(tallies).from_select(list(tallies.c), counted.group_by(*group)))

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Integer, Table, exists, func, or_, select,
 from batchkit.domain.calls.gate import Gate
 from batchkit.domain.states import ANSWERED
 from batchkit.errors import PackError
-from batchkit.store import calls, ids, parts, studies, tables
+from batchkit.store import ids, parts, studies, tables, transitions
 from batchkit.store.columns import JsonText
 from batchkit.store.packed_rows import ROWS_AT_A_TIME
 from batchkit.store.parts import Part
@@ -88,7 +88,7 @@ def copy(source: Tx, old_id: int, target: Tx, name: str) -> int:
             target.insert(part.table, _renumbered(part, rows, numbering))
     batches = tables.batches
     target.run(update(batches).where(batches.c.study_id == new_id, batches.c.sent_as.is_(None)).values(sent_as=old_id))
-    calls.recount(target, new_id)
+    transitions.recount(target, new_id)
     return new_id
 
 

@@ -33,6 +33,7 @@ def with_nodes(tx: Tx, study_id: int, like: str | None) -> pl.DataFrame:
     failed = pl.DataFrame(list(map(tuple, tx.all(query))), _FAILED, orient="row")
     failed = failed.with_columns(own_node=pl.col("call") // REPLICATES, replicate=pl.col("call") % REPLICATES)
     placeless = failed.filter(pl.col("kind").is_in(_WITHOUT_PLACE))["own_node"].unique().to_list()
-    waiting = pl.DataFrame(calls.dependents(tx, placeless), {"node": pl.Int64, "own_node": pl.Int64}, orient="row")
+    pairs = [(node_id, needed) for node_id, needed, _ in calls.dependents(tx, placeless)]
+    waiting = pl.DataFrame(pairs, {"node": pl.Int64, "own_node": pl.Int64}, orient="row")
     failed = failed.join(waiting, on="own_node", how="left")
     return failed.select("call", "error", "replicate", node=pl.coalesce("node", "own_node"))

@@ -91,7 +91,7 @@ def end_waits(tx: Tx, study_id: int) -> None:
 
 def back_off(tx: Tx, lane_id: int, until: float, reason: str, *, refused: bool) -> None:
     """Count a setback, and send nothing before `until`."""
-    counted = rows.increased(lanes, strikes=1, refusals=int(refused))
+    counted = rows.increased(strikes=1, refusals=int(refused))
     rows.change(tx, lanes, lane_id, not_before=until, waiting=reason, **counted)
 
 
@@ -185,5 +185,5 @@ def add_replies(tx: Tx, lane_id: int, bought: LaneTotals, served_model: str | No
         served_model=served_model,
         cache_offered=cache_hits.offered,
         cache_hit=cache_hits.hit,
-        **rows.increased(lanes, **asdict(bought)),
+        **rows.increased(**asdict(bought)),
     )

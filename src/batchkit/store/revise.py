@@ -13,8 +13,7 @@ from batchkit.domain.states import CallState
 from batchkit.domain.studies import StudyRecord
 from batchkit.grid.compile.graph import Block, Cell, Node, Prompt, size_of
 from batchkit.grid.compile.stencil import StencilledRows, with_blocks_in_chunks
-from batchkit.store import calls as call_store
-from batchkit.store import ids, known_nodes, loops, replacing
+from batchkit.store import ids, known_nodes, loops, replacing, transitions
 from batchkit.store.graph_rows import CallRow, CellRow, NewRows, NodeRow, PlaceRow, PromptRow, QuoteRow
 from batchkit.store.known_nodes import KnownNode
 from batchkit.store.ranks import Shuffler
@@ -249,7 +248,7 @@ class Reviser:
             replicates = select(nodes.c.replicates).where(nodes.c.id == calls.c.node_id).scalar_subquery()
             is_wrong = calls.c.wanted != (calls.c.replicate <= replicates)
             tx.run(update(calls).where(of_study, is_wrong).values(wanted=~calls.c.wanted))
-        call_store.recount(self._tx, self._study.id)
+        transitions.recount(self._tx, self._study.id)
 
 
 def _update_of_nodes(among: Among) -> Update:

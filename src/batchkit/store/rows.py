@@ -1,10 +1,17 @@
 """Reading and changing one row by its id. The store's named transitions are made of these."""
 
 from functools import cache
+from typing import NamedTuple
 
-from sqlalchemy import ClauseElement, ColumnElement, Executable, Table, bindparam, select, update
+from sqlalchemy import ColumnElement, Executable, Table, Update, bindparam, select, update
 
 from batchkit.store.transaction import Row, Tx
+
+
+class More(NamedTuple):
+    """A value for `change` that is added to the column's own."""
+
+    amount: float
 
 
 @cache
@@ -14,8 +21,9 @@ def _by_id(table: Table) -> Executable:
 
 
 @cache
-def _update_by_id(table: Table) -> Executable:
-    return update(table).where(table.c.id == bindparam("row"))
+def _update_by_id(table: Table, added_to: tuple[str, ...]) -> Update:
+    sums = {name: table.c[name] + bindparam(f"more_{name}") for name in added_to}
+    return update(table).where(table.c.id == bindparam("row")).values(sums)
 
 
 def get(tx: Tx, table: Table, row_id: int) -> Row:
@@ -24,16 +32,23 @@ def get(tx: Tx, table: Table, row_id: int) -> Row:
 
 def change(tx: Tx, table: Table, row_id: int, *guards: ColumnElement[bool], **values: object) -> bool:
     """Update the row if the guards hold, and say whether they did."""
-    if guards or any(isinstance(value, ClauseElement) for value in values.values()):
-        return tx.run(update(table).where(table.c.id == row_id, *guards).values(values)).rowcount == 1
-    return tx.run(_update_by_id(table), {"row": row_id, **values}).rowcount == 1
+    parameters: dict[str, object] = {"row": row_id}
+    added_to = []
+    for name, value in values.items():
+        if isinstance(value, More):
+            parameters[f"more_{name}"] = value.amount
+            added_to.append(name)
+        else:
+            parameters[name] = value
+    statement = _update_by_id(table, tuple(added_to))
+    return tx.run(statement.where(*guards) if guards else statement, parameters).rowcount == 1
 
 
-def increased(table: Table, **amounts: float) -> dict[str, ColumnElement[float]]:
+def increased(**amounts: float) -> dict[str, More]:
     """The values that add these amounts to their columns."""
-    return {name: table.c[name] + amount for name, amount in amounts.items() if amount}
+    return {name: More(amount) for name, amount in amounts.items() if amount}
 
 
 def increase(tx: Tx, table: Table, row_id: int, **amounts: float) -> None:
-    if values := increased(table, **amounts):
+    if values := increased(**amounts):
         change(tx, table, row_id, **values)

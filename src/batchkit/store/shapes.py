@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict
+from functools import cache
 
-from sqlalchemy import bindparam, case, func, select, update
+from sqlalchemy import Executable, bindparam, case, func, select, update
 
 from batchkit.domain.lanes import ConditionsMet, ReplySizes, SharedInput, StoredShape
 from batchkit.domain.requests import Route, Shape
@@ -12,7 +13,7 @@ from batchkit.grid.compile.graph import Target
 from batchkit.store import rows
 from batchkit.store.tables import lanes, shapes, tallies
 from batchkit.store.target_shapes import TargetShapes
-from batchkit.store.transaction import Row, Tx
+from batchkit.store.transaction import Among, Row, Tx
 
 _SHAPES = select(shapes, lanes.c.api).join(lanes)
 _OF_STUDY = _SHAPES.where(lanes.c.study_id == bindparam("study"))
@@ -32,7 +33,11 @@ def of_study(tx: Tx, study_id: int) -> list[StoredShape]:
 
 
 def by_id(tx: Tx, shape_ids: Collection[int]) -> dict[int, StoredShape]:
-    return {row.id: _record(row) for row in tx.all(_SHAPES.where(tx.among(shapes.c.id, shape_ids)))}
+    return {row.id: _record(row) for row in tx.run_about(_select_by_id, shape_ids)}
+
+
+def _select_by_id(among: Among) -> Executable:
+    return _SHAPES.where(among(shapes.c.id))
 
 
 def targets(tx: Tx, shape_ids: Collection[int]) -> dict[int, tuple[Route, Shape]]:
@@ -65,12 +70,17 @@ def set_shared(tx: Tx, study_id: int, by_target: Mapping[Target, Mapping[str, Sh
 
 def conditions_met(tx: Tx, study_id: int) -> dict[int, ConditionsMet]:
     """By shape, how many of its wanted calls have turned out to take place, and how many not to."""
+    found = tx.all(_select_conditions_met(), study=study_id)
+    return {shape_id: ConditionsMet(int(yes), int(no)) for shape_id, yes, no in found}
+
+
+@cache
+def _select_conditions_met() -> Executable:
     state, calls = tallies.c.state, tallies.c.calls
     met = func.sum(case((state.in_((CallState.READY, CallState.SENT, *ANSWERED)), calls), else_=0))
     unmet = func.sum(case((state == CallState.SKIPPED, calls), else_=0))
     query = select(shapes.c.id, met, unmet).select_from(tallies.join(shapes, shapes.c.id == tallies.c.shape_id))
-    found = tx.all(query.join(lanes).where(lanes.c.study_id == study_id).group_by(shapes.c.id))
-    return {shape_id: ConditionsMet(int(yes), int(no)) for shape_id, yes, no in found}
+    return query.join(lanes).where(lanes.c.study_id == bindparam("study")).group_by(shapes.c.id)
 
 
 def has_calls_to_come(tx: Tx, shape_id: int) -> bool:

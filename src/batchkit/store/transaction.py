@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import sqlalchemy
 from sqlalchemy import (
     ARRAY,
-    JSON,
     BigInteger,
     BindParameter,
     Column,
@@ -102,9 +101,17 @@ class Tx:
         with self.run(statement, parameters) as result:
             return result.cursor.fetchall()
 
-    def about(self, query: Callable[[Among], Executable], ids: Collection[int]) -> Sequence[tuple[Any, ...]]:
+    def about(
+        self, query: Callable[[Among], Executable], ids: Collection[int], **parameters: Any
+    ) -> Sequence[tuple[Any, ...]]:
         """As `raw`, for a query about some ids. It is built only once, since that takes longer than a small query."""
-        return self.raw(_built(query, self.postgres), ids=self._listed(ids)) if ids else ()
+        return self.raw(_built(query, self.postgres), ids=self._listed(ids), **parameters) if ids else ()
+
+    def run_about(
+        self, statement: Callable[[Among], Executable], ids: Collection[int], **parameters: Any
+    ) -> CursorResult[Any]:
+        """As `run`, for a statement about some ids, which is built only once."""
+        return self.run(_built(statement, self.postgres), {"ids": self._listed(ids), **parameters})
 
     def change_each(
         self, statement: Callable[[Among], Executable], changes: Sequence[tuple[Collection[int], Mapping[str, Any]]]
@@ -150,14 +157,6 @@ class Tx:
     def _listed(self, ids: Collection[int]) -> str:
         listed = dumps(list(ids)).decode()
         return "{" + listed[1:-1] + "}" if self.postgres else listed
-
-    def looked_up(self, column: ColumnElement[Any], values: Mapping[int, int]) -> ColumnElement[int]:
-        """`values[column]`, as one parameter however many they are."""
-        listed = literal(dumps({str(key): value for key, value in values.items()}).decode())
-        key = cast(column, Text)
-        if self.postgres:
-            return cast(func.json_extract_path_text(cast(listed, JSON), key), BigInteger)
-        return func.json_extract(listed, "$." + key)
 
     def upsert(self, table: Table) -> sqlite.Insert:
         """An INSERT that takes `on_conflict_do_update`, which both dialects spell alike."""

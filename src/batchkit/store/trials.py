@@ -11,8 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
 from batchkit.domain.states import UNFINISHED
 from batchkit.domain.studies import StudyRecord
 from batchkit.grid.compile.graph import Block, Node, in_chunks
-from batchkit.store import calls as call_store
-from batchkit.store import ids, known_nodes
+from batchkit.store import ids, known_nodes, transitions
 from batchkit.store.known_nodes import KnownNode
 from batchkit.store.revise import Reviser
 from batchkit.store.tables import calls, nodes, revisions
@@ -37,7 +36,7 @@ def study_is_unfinished(tx: Tx, study_id: int) -> bool:
 def end(tx: Tx, study_id: int) -> None:
     """Want only the study's own calls again."""
     tx.run(update(calls).where(_wanted(study_id), ~_in_study()).values(wanted=False))
-    call_store.recount(tx, study_id)
+    transitions.recount(tx, study_id)
 
 
 class TrialWriter(Reviser):
@@ -58,7 +57,7 @@ class TrialWriter(Reviser):
             listed = [call for node in chunk.nodes for call in _calls_of(node)]
             tx.run(update(calls).where(tx.among(calls.c.id, listed), ~_in_study()).values(wanted=True))
             yield movable
-        call_store.recount(tx, study_id)
+        transitions.recount(tx, study_id)
 
     def _update_nodes(self, kept: list[Node], known: Mapping[bytes, KnownNode]) -> None:
         """Note which calls these nodes now have, and leave what the study wants of them as it is."""

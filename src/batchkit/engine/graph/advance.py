@@ -1,13 +1,13 @@
 """Moving calls on once the calls that they need have settled. This looks only at states, never at a reply."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from batchkit.domain.calls.imported import IMPORTED_KINDS
 from batchkit.domain.calls.spec import Needs
 from batchkit.domain.states import UNFINISHED, CallState
 from batchkit.engine.graph.quotes import quoted_ids
-from batchkit.store import calls, ids, loops
+from batchkit.store import calls, ids, loops, transitions
 from batchkit.store.prompts import Prompts
 from batchkit.store.transaction import Tx
 
@@ -22,12 +22,19 @@ def after(tx: Tx, settled: Collection[int]) -> None:
     advance(tx, _dependents(tx, settled))
 
 
+def after_done(tx: Tx, done: Collection[int]) -> None:
+    """As `after`, for calls that are done and had not failed. A plain call that continues one needs no more thought."""
+    plain, others = _plain_and_other_dependents(tx, done)
+    transitions.move(tx, plain, CallState.WAITING, CallState.READY)
+    advance(tx, others)
+
+
 def silence(tx: Tx, call_ids: Collection[int]) -> None:
     """Take back answered calls that turn out to have no text, and reconsider the unsent calls that need them."""
-    calls.move(tx, call_ids, CallState.DONE, CallState.SILENT)
+    transitions.move(tx, call_ids, CallState.DONE, CallState.SILENT)
     dependents = _dependents(tx, call_ids)
     for state in (CallState.READY, CallState.RENDERING):
-        calls.move(tx, dependents, state, CallState.WAITING)
+        transitions.move(tx, dependents, state, CallState.WAITING)
     advance(tx, dependents)
 
 
@@ -41,23 +48,38 @@ def advance(tx: Tx, call_ids: Collection[int]) -> None:
 
 
 def _dependents(tx: Tx, call_ids: Collection[int]) -> list[int]:
-    if not call_ids:
+    plain, others = _plain_and_other_dependents(tx, call_ids)
+    return plain + others
+
+
+def _plain_and_other_dependents(tx: Tx, call_ids: Collection[int]) -> tuple[list[int], list[int]]:
+    plain: dict[int, list[int]] = defaultdict(list)
+    others: dict[int, list[int]] = defaultdict(list)
+    for node_id, need, is_plain in calls.dependents(tx, set(map(ids.node_of, call_ids))):
+        (plain if is_plain else others)[need].append(node_id)
+    return _following(tx, call_ids, plain), _following(tx, call_ids, others)
+
+
+def _following(tx: Tx, call_ids: Collection[int], following: Mapping[int, list[int]]) -> list[int]:
+    """The calls that follow these, given the nodes that follow each node."""
+    if not following:
         return []
-    following = defaultdict(list)
-    for node_id, need in calls.dependents(tx, {ids.node_of(call_id) for call_id in call_ids}):
-        following[need].append(node_id)
-    replicates = defaultdict(set)
-    for call in call_ids:
-        if (need := ids.node_of(call)) in following:
-            replicates[need].add(ids.replicate_of(call))
     found: set[int] = set()
-    for need, own in replicates.items():
-        if min(len(own), len(following[need])) > _MANY:  # After a draw, each node has only some of the replicates.
+    before_many = defaultdict(set)  # Replicates, by node.
+    for call in call_ids:
+        node_ids = following.get(ids.node_of(call), ())
+        if len(node_ids) > _MANY:
+            before_many[ids.node_of(call)].add(ids.replicate_of(call))
+            continue
+        for node_id in node_ids:
+            found.add(ids.beside(call, node_id))
+    for need, own in before_many.items():
+        if len(own) > _MANY:  # After a draw, each node has only some of the replicates.
             stored = calls.of_nodes(tx, following[need], min(own), max(own))
             found.update(call for call in stored if ids.replicate_of(call) in own)
         else:
             found.update(ids.call(node_id, replicate) for node_id in following[need] for replicate in own)
-    return list(found)
+    return sorted(found)
 
 
 def _reconsider(tx: Tx, call_ids: Collection[int]) -> list[int]:
@@ -70,7 +92,7 @@ def _reconsider(tx: Tx, call_ids: Collection[int]) -> list[int]:
             moves[before[call], state].append(call)
     changed = []
     for (old, new), moved in moves.items():
-        calls.move(tx, moved, old, new)
+        transitions.move(tx, moved, old, new)
         if new not in UNFINISHED or old == CallState.BLOCKED:
             changed += moved
     return changed
@@ -120,8 +142,6 @@ def _imported(tx: Tx, call_ids: Collection[int]) -> set[int]:
 
 def decide(needs: Needs, parent: str, quoted: Sequence[str]) -> CallState:
     """A call's state, from those of the call that it continues and of the calls that it quotes."""
-    if needs is _ONLY_PARENT and parent == CallState.DONE:  # By far the commonest case.
-        return CallState.READY
     awaited = (parent, *quoted)
     if CallState.FAILED in awaited or CallState.BLOCKED in awaited:
         return CallState.BLOCKED

@@ -7,7 +7,7 @@ from batchkit.domain.calls.recipes import Recipe
 from batchkit.domain.messages import Message
 from batchkit.domain.states import CallState
 from batchkit.jsonio import Json
-from batchkit.measures import answers, recipes, rules
+from batchkit.measures import rules
 from batchkit.measures.readers.words import mask_words
 from batchkit.store import ids
 from batchkit.store.calls import StoredNode
@@ -90,6 +90,8 @@ class StoredQuote:
         return reading.value if reading.status == "ok" else None
 
     def worked_out(self, name: str, recipe: Recipe) -> object:
+        from batchkit.measures import answers, recipes  # They load Polars, which most runs never need.
+
         quoted = [
             recipes.Quoted(self.exchanges[call], answers.ABSENT.get(self.states[call]), self.code)
             for call in self.all_quoted

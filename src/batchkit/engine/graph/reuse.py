@@ -10,7 +10,7 @@ from batchkit.engine import waking
 from batchkit.engine.graph import advance
 from batchkit.engine.graph.histories import Histories
 from batchkit.expr.templates import TemplateMistake
-from batchkit.store import batches, calls, ids, replacing, same_verdicts, shapes
+from batchkit.store import batches, calls, ids, replacing, same_verdicts, shapes, transitions
 from batchkit.store.calls import Progress
 from batchkit.store.transaction import Tx
 
@@ -67,13 +67,13 @@ def take_other_arms_verdicts(tx: Tx, verdict_calls: Collection[int]) -> list[int
             waiting.append(call_id)
         else:
             not_buying.remove(call_id)
-    calls.move(tx, waiting, CallState.READY, CallState.WAITING)
+    transitions.move(tx, waiting, CallState.READY, CallState.WAITING)
     replacing.copy_replies(tx, {call_id: source.id for call_id, source in sources.items()})
     moves = defaultdict(list)
     for call_id, source in sources.items():
         moves[source.state, source.step].append(call_id)
     for (state, step), call_ids in moves.items():
-        calls.answered(tx, call_ids, CallState.READY, state, step)
+        transitions.answered(tx, call_ids, CallState.READY, state, step)
     return list(sources)
 
 
@@ -85,7 +85,7 @@ def wake_successors(tx: Tx, unwanted_calls: Collection[int]) -> None:
 
 
 def _wait_for(tx: Tx, earlier: Mapping[int, Progress]) -> None:
-    calls.move(tx, list(earlier), CallState.READY, CallState.WAITING)
+    transitions.move(tx, list(earlier), CallState.READY, CallState.WAITING)
     for batch_id in {old.batch_id for old in earlier.values() if old.batch_id}:
         if batches.get(tx, batch_id).cancel is CancelReason.UNWANTED:
             batches.withdraw_cancel(tx, batch_id)
@@ -103,7 +103,7 @@ def _go_on_from(tx: Tx, earlier: Mapping[int, Progress], histories: Histories) -
             state = CallState.READY
         moves[state, old.step].append(new)
     for (state, step), call_ids in moves.items():
-        calls.answered(tx, call_ids, CallState.READY, state, step)
+        transitions.answered(tx, call_ids, CallState.READY, state, step)
 
 
 def _is_ahead(histories: Histories, new: int, old: Progress) -> bool:

@@ -53,7 +53,8 @@ class Bill:
             self.totals.saved_batching_usd += standard.plain(usage.input, usage.output) - without_cache
             if reply.joint_input:
                 self.totals.saved_sharing_usd += price.plain(reply.joint_input - usage.input, 0)
-            self.totals.saved_caching_usd += without_cache - price.cost(usage)
+            if usage.cache_read or usage.cache_write:
+                self.totals.saved_caching_usd += without_cache - price.cost(usage)
         return cost
 
     def write(self, tx: Tx) -> None:

@@ -11,7 +11,7 @@ from batchkit.engine.graph import advance, reuse
 from batchkit.engine.policies import retries
 from batchkit.engine.policies.retries import Loss
 from batchkit.providers import dialects, registry
-from batchkit.store import attempts, batches, calls, lanes, studies
+from batchkit.store import attempts, batches, calls, lanes, studies, transitions
 from batchkit.store.calls import HeldCall
 from batchkit.store.transaction import Tx
 
@@ -50,7 +50,7 @@ def close(tx: Tx, batch_id: int, loss_of: LossOfCall | None) -> None:
     lanes.add_cost(tx, lane.id, sum(attempt.cost_usd or 0 for attempt in made))
     failed = []
     for (state, failures, error), call_ids in moves.items():
-        calls.release(tx, call_ids, batch_id, state, failures, error)
+        transitions.release(tx, call_ids, batch_id, state, failures, error)
         if state is CallState.FAILED:
             failed += call_ids
     advance.after(tx, failed)
@@ -94,5 +94,5 @@ def _cost(loss: Loss, lane: Lane, batch: Batch) -> float | None:
 
 def fail_unsent(tx: Tx, errors: Mapping[int, str]) -> None:
     """Fail ready calls that cannot be sent at all."""
-    failed = [call_id for call_id, error in errors.items() if calls.fail_unsent(tx, call_id, error)]
+    failed = [call_id for call_id, error in errors.items() if transitions.fail_unsent(tx, call_id, error)]
     advance.after(tx, failed)

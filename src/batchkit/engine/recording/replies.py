@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from batchkit.domain.batches import Attempt
@@ -17,7 +18,7 @@ from batchkit.engine.recording.billing import Bill
 from batchkit.grid.compile.graph import BYTES_PER_TOKEN
 from batchkit.providers import registry
 from batchkit.providers.types import Reply
-from batchkit.store import attempts, calls, ids, lanes, replies
+from batchkit.store import attempts, calls, ids, lanes, replies, transitions
 from batchkit.store.calls import Progress, StoredNode
 from batchkit.store.exchanges import TOOL_STEP
 from batchkit.store.prompts import Prompts
@@ -88,23 +89,31 @@ def record(tx: Tx, lane_id: int, answers: Sequence[ReceivedReply]) -> list[Attem
 
 def _move_after(call: Progress, node: StoredNode, reply: Reply, calling: Prompts) -> _Move:
     """Where a reply takes its call. `calling` has the prompts of the nodes whose replies call tools."""
-    outline = ReplyOutline(
-        has_text=bool(reply.text.strip()),
-        calls_tools=reply.finish == "stop" and bool(reply.tool_calls),
-        steps_left=call.step + 1 < node.steps,
-        needs_results=any(calling.preamble(node).fixed_result(made) is None for made in reply.tool_calls),
-    )
-    state = KINDS[node.kind].after_reply(outline)
-    return _Move(call.state, state, call.step + 1 if state in (CallState.READY, CallState.RENDERING) else call.step)
+    calls_tools = needs_results = False
+    if reply.tool_calls:
+        calls_tools = reply.finish == "stop"
+        needs_results = any(calling.preamble(node).fixed_result(made) is None for made in reply.tool_calls)
+    return _move(node.kind, node.steps, call.state, call.step, bool(reply.text.strip()), calls_tools, needs_results)
+
+
+@cache
+def _move(
+    kind: str, steps: int, old: CallState, step: int, has_text: bool, calls_tools: bool, needs_results: bool
+) -> _Move:
+    new = KINDS[kind].after_reply(ReplyOutline(has_text, calls_tools, step + 1 < steps, needs_results))
+    return _Move(old, new, step + 1 if new in (CallState.READY, CallState.RENDERING) else step)
 
 
 def _apply(tx: Tx, moves: Mapping[_Move, list[int]]) -> None:
-    matter_to_others = []
+    done, otherwise_settled = [], []
     for move, call_ids in moves.items():
-        calls.answered(tx, call_ids, move.old, move.new, move.step)
-        if move.new in (CallState.DONE, CallState.SILENT) or move.old is CallState.FAILED:
-            matter_to_others += call_ids
-    advance.after(tx, matter_to_others)
+        transitions.answered(tx, call_ids, move.old, move.new, move.step)
+        if move.new is CallState.SILENT or move.old is CallState.FAILED:
+            otherwise_settled += call_ids
+        elif move.new is CallState.DONE:
+            done += call_ids
+    advance.after_done(tx, done)
+    advance.after(tx, otherwise_settled)
 
 
 def _unrecorded(tx: Tx, answers: Sequence[ReceivedReply], progress: Mapping[int, Progress]) -> list[ReceivedReply]:
@@ -122,7 +131,7 @@ def _unrecorded(tx: Tx, answers: Sequence[ReceivedReply], progress: Mapping[int,
                 del fresh[call_id]
             else:
                 attempts.forget_failure(tx, batch_id, call_id)
-    return sorted(fresh.values(), key=lambda answer: answer.call_id)
+    return [fresh[call_id] for call_id in sorted(fresh)]
 
 
 def _history_dropped(tx: Tx, lane: Lane, answers: list[ReceivedReply], nodes: Mapping[int, StoredNode]) -> set[int]:

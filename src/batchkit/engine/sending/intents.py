@@ -14,7 +14,7 @@ from batchkit.engine.policies import estimates, prefixes, reply_sizes
 from batchkit.engine.policies.estimates import MeanSizes
 from batchkit.engine.sending.packing import Packed, Packer
 from batchkit.providers.prices import Price
-from batchkit.store import batches, calls, shapes, studies
+from batchkit.store import batches, calls, shapes, studies, transitions
 from batchkit.store.batches import NewBatch
 from batchkit.store.calls import Ready
 from batchkit.store.transaction import Tx
@@ -116,7 +116,7 @@ def commit(
     """Open a batch that holds these calls. Raises Abandoned, which rolls back, if one has changed since its packing."""
     new = NewBatch(label, len(picks), tokens, money.worst, money.held)
     (batch_id,) = batches.add(tx, job.lane, job.study.revision, tier, job.client.account.fingerprint, [new])
-    if not calls.claim(tx, picks, job.lane.id, batch_id):
+    if not transitions.claim(tx, picks, job.lane.id, batch_id):
         raise Abandoned
     return batches.get(tx, batch_id)
 
@@ -131,6 +131,6 @@ def commit_live(job: LaneJob, tx: Tx, reservations: Mapping[Ready, Reservation],
     ]
     batch_ids = batches.add(tx, job.lane, job.study.revision, tier, job.client.account.fingerprint, new)
     batch_of = {pick.id: batch_id for pick, batch_id in zip(reservations, batch_ids, strict=True)}
-    if not calls.claim(tx, list(reservations), job.lane.id, batch_of):
+    if not transitions.claim(tx, list(reservations), job.lane.id, batch_of):
         raise Abandoned
     return batch_ids

@@ -112,7 +112,7 @@ def _write(
         picks = [pick for pick in picks if pick.id not in without_line]
     for chunk in packing.pack(job, picks, "batch", marks=marks):
         for packed in chunk:
-            call, body, tokens, _, offered, error, *_ = packed
+            call, body, tokens, _, offered, error = packed[:6]
             worst, held = purse.reservation(packed)
             ticket = tickets.Ticket(call.id, call.step, offered)
             if others := joined.get(call.id):
