@@ -21,6 +21,7 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.model_selection import StratifiedGroupKFold
+from threadpoolctl import threadpool_limits
 
 from batchkit.stats.auc import auc
 
@@ -31,6 +32,8 @@ Mask = NDArray[np.bool_]
 POSITIVE, NEGATIVE, UNLABELLED = 1, -1, 0
 
 _CHUNK = 4096
+# Numbers in the matrix. With fewer, threads mostly wait for each other, and on a busy machine take ten times as long.
+_WORTH_THREADS = 20_000_000
 _STEPS_PER_ROUND = 20
 _ROUNDS = 50
 # In the search's variables, a gradient of 1 is about one standard error away from the optimum.
@@ -77,7 +80,8 @@ def probe_tone(
     fold = _assign_folds(positive, conversation[labelled], folds, seed)
     names, group = np.unique(group, return_inverse=True)
     training = np.hstack([fold[:, None] != np.arange(folds), group[labelled][:, None] != np.arange(len(names))])
-    logits = _train_and_score(matrix, labelled, positive, training, c)
+    with threadpool_limits(None if matrix.size >= _WORTH_THREADS else 1):
+        logits = _train_and_score(matrix, labelled, positive, training, c)
 
     out_of_fold = logits[np.flatnonzero(labelled), fold]
     fold_aucs = [auc(positive[fold == k], out_of_fold[fold == k]) for k in range(folds)]
