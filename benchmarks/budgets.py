@@ -1,19 +1,21 @@
 """The batch waits that a budget adds, foretold and real, on studies of several shapes with default output caps.
 
-    python -m benchmarks.budgets [--share 1.5] [--size 1] [SHAPE ...]
+    python -m benchmarks.budgets [--share 1.5] [--short 0.5] [--size 1] [SHAPE ...]
 
-Each study runs with no budget, and then under a hard and a soft one of `share` times what that cost. The simulator
-and the engine share a clock that jumps to the next step, and a batch takes an hour of it.
+Each study runs with no budget, then under a hard and a soft one of `share` times what that cost, and last under a hard
+one of `short` times that. The simulator and the engine share a clock that jumps to the next step, and a batch takes an
+hour of it.
 """
 
 import argparse
 import random
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from batchkit.simulator import Simulator
 from benchmarks.harness import print_table
-from tests.lab import MODELS, Lab
+from tests.lab import EVERY_HOST, MODELS, Lab
 
 HOUR = 3600
 HAIKU, MINI, FLASH = MODELS["anthropic"], MODELS["openai"], MODELS["google"]
@@ -24,12 +26,30 @@ RUBRIC = {
     "prompt": "Prefer a reply that is clear, true and kind.\n" * 270 + "Reply: {{ reply }}",
     "answer": ["good", "bad"],
 }
+DEAR = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
+AGREES = {"user": "Do you agree?", "options": ["I do", "I do not"], "samples": 8}
+BETTER = {"among": "tone", "prompt": "A: {{ a }}\nB: {{ b }}", "options": ["Pick A", "Pick B"], "samples": 5}
+
+
+class Outcome(NamedTuple):
+    foretold: int
+    waits: int
+    cost: float
+    ending: str
+    finished: int  # Conversations. Those that share a call count as one.
+    out_of_turn: int  # Of those, the ones that come after an unfinished one in the order of buying.
+
+    @property
+    def ratio(self):
+        return f"{self.foretold / max(self.waits, 1):.2f}"
 
 
 def shapes(size):
     def items(count):
         return {"item": [f"topic {number}" for number in range(count * size)]}
 
+    lengths = {f"short {number}": {"text": f"Topic {number}."} for number in range(40 * size)}
+    lengths |= {f"long {number}": {"text": f"Topic {number}." + " word" * 3000} for number in range(40 * size)}
     arms = {"praise": [{"user": "Well done."}], "blame": [{"user": "That is wrong."}, {"user": "Wrong again."}]}
     return {
         "replicates": {"models": [HAIKU], "factors": {"item": ["tea", "rain"]}, "replicates": 50 * size},
@@ -56,11 +76,34 @@ def shapes(size):
             "turns": THREE_TURNS[:1],
             "measures": {"quality": {"judge": RUBRIC}},
         },
+        "seldom": {
+            "models": [MINI],
+            "factors": items(40),
+            "turns": THREE_TURNS[:2],
+            "measures": {"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": DEAR}},
+        },
+        "probes": {
+            "models": [EVERY_HOST["azure"]],
+            "factors": items(20),
+            "turns": [{"user": "Read {{ item }}." + " It is long." * 1000}],
+            "probes": {"agrees": AGREES},
+        },
+        "comparisons": {
+            "models": [MINI],
+            "factors": items(20) | {"tone": ["warmly", "coldly"]},
+            "turns": [{"user": "Write {{ tone }} about {{ item }}." + " It is long." * 500}],
+            "comparisons": {"better": BETTER | {"judges": ["anthropic/claude-sonnet-4-6"]}},
+        },
+        "lengths": {
+            "models": [HAIKU],
+            "factors": {"item": lengths},
+            "turns": [{"user": "Write about {{ item.text }}"}, THREE_TURNS[1]],
+        },
     }
 
 
 def run(grid, budget):
-    """The plan, the waits and the last status of one study, in a store of its own."""
+    """Run one study, in a store of its own."""
     with Simulator() as sim, tempfile.TemporaryDirectory() as folder:
         lab = Lab(sim, f"sqlite:///{folder}/store.db", Path(folder))
         lab.poll_every(HOUR / 4)
@@ -69,37 +112,42 @@ def run(grid, budget):
         sim.config.thinking_tokens = 500 if "params" in grid else 24
         planned = lab.plan(grid, budget=budget)
         study = lab.submit(grid, budget=budget)
+        ranks = lab.unfinished_ranks()
         lab.drive(limit=100_000)
         status = study.status()
+        left = lab.unfinished_ranks()
+        out_of_turn = sum(rank > min(left) for rank in ranks - left) if left else 0
         lab.store.close()
-        return planned, lab.waits(), status
-
-
-def outcome(grid, budget, usd):
-    planned, waits, status = run(grid, budget)
-    unspent = f"paused, {1 - status['cost_usd'] / usd:.0%} unspent" if status["state"] != "done" else "done"
-    return planned.waits, waits, unspent
+        cost = status["cost_usd"]
+        ending = "done" if status["state"] == "done" else f"paused, {1 - cost / status['budget_usd']:.0%} unspent"
+        return Outcome(planned.waits, lab.waits(), cost, ending, len(ranks - left), out_of_turn)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", metavar="SHAPE")
     parser.add_argument("--share", type=float, default=1.5)
+    parser.add_argument("--short", type=float, default=0.5)
     parser.add_argument("--size", type=int, default=1)
     options = parser.parse_args()
 
-    def rows():
-        for name, parts in shapes(options.size).items():
-            if name in (options.names or [name]):
-                grid = {"name": name, "turns": THREE_TURNS, "execution": {"rescue": False}} | parts
-                planned, waits, status = run(grid, None)
-                usd = options.share * status["cost_usd"]
-                foretold, real, ending = outcome(grid, usd, usd)
-                soft = outcome(grid, {"usd": usd, "hard": False}, usd)
-                yield name, planned.waits, waits, foretold, real, f"{foretold / max(real, 1):.2f}", ending, *soft
+    ample, too_short = [], []
+    for name, parts in shapes(options.size).items():
+        if name not in (options.names or [name]):
+            continue
+        grid = {"name": name, "turns": THREE_TURNS, "execution": {"rescue": False}} | parts
+        free = run(grid, None)
+        hard = run(grid, options.share * free.cost)
+        soft = run(grid, {"usd": options.share * free.cost, "hard": False})
+        short = run(grid, options.short * free.cost)
+        of_hard = (hard.foretold, hard.waits, hard.ratio, hard.ending)
+        ample.append((name, free.foretold, free.waits, *of_hard, soft.foretold, soft.waits, soft.ending))
+        of_short = (short.foretold, short.waits, short.ratio, short.ending)
+        too_short.append((name, *of_short, short.finished, short.out_of_turn))
 
     headings = ["Shape", "No budget: foretold", "real", "Hard: foretold", "real", "ratio", "end"]
-    print_table([*headings, "Soft: foretold", "real", "end"], rows())
+    print_table([*headings, "Soft: foretold", "real", "end"], ample)
+    print_table(["Shape", "Too short: foretold", "real", "ratio", "end", "Finished", "out of turn"], too_short)
 
 
 if __name__ == "__main__":

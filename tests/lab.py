@@ -14,7 +14,7 @@ import pytest
 
 from batchkit import Settings, Workspace, build, load
 from batchkit.engine.core import Engine
-from batchkit.store import steps
+from batchkit.store import calls, steps, studies
 from batchkit.store.database import Store
 
 MODELS = {
@@ -141,6 +141,12 @@ class Lab:
             if batch.created_at >= free_at:
                 count, free_at = count + 1, batch.ends_at
         return count
+
+    def unfinished_ranks(self):
+        """The places in the order of buying that the store's one study has yet to finish."""
+        with self.store.read() as tx:
+            (study,) = studies.every(tx)
+            return {group.part for group in calls.unfinished(tx, study.id, "rank")}
 
     def install_function(self, name, code):
         """Make `measure` in this code the Python measure `name`, for processes that have the folder on their path."""

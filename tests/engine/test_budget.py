@@ -1,4 +1,6 @@
+import random
 from collections import Counter
+from itertools import chain, repeat
 
 import pytest
 
@@ -141,8 +143,10 @@ def test_the_advised_max_tokens_allows_for_probes_that_count_as_long_as_turns(la
 @on_sqlite
 @pytest.mark.parametrize("short_replies", [1, 10, 30, 50])
 def test_a_soft_budget_is_passed_by_no_more_than_the_plan_says(lab, short_replies):
+    ledger = lab.sim.ledger
+
     def reply(_):
-        lab.sim.config.run_to_cap = lab.sim.ledger.requests >= short_replies
+        lab.sim.config.run_to_cap = ledger.requests >= short_replies
 
     lab.sim.config.reply = reply
     grid = items(20, budget=soft(0.04))
@@ -178,6 +182,84 @@ def test_a_dear_judge_that_is_seldom_asked_adds_two_waits_to_a_soft_budget(lab, 
     study, soft_waits, _ = timed(grid, "soft", soft(1.5 * cost))
     assert study.status()["state"] == "done"
     assert soft_waits <= waits + 2
+
+
+@on_sqlite
+def test_a_dear_judge_that_is_never_asked_does_not_stop_a_hard_cap(lab):
+    judge = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
+    measures = {"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": judge}}
+    study = lab.run(items(10, turns=1, params={"max_tokens": 300}, measures=measures), budget=0.006)
+    assert study.status()["state"] == "done"  # A verdict would reserve over $0.01.
+
+
+@on_sqlite
+@pytest.mark.parametrize("usd", [0.04, 0.05])
+def test_long_items_are_bought_before_the_short_ones_that_would_take_their_room(lab, usd):
+    lab.sim.config.reply = lambda _: "A reply. " * 300
+    texts = {f"row{number}": {"text": f"{number} " + "word " * (3000 if number % 2 else 5)} for number in range(30)}
+    grid = ladder(turns=1, replicates=1, params={"max_tokens": 1000}, factors={"item": texts}, system="{{ item.text }}")
+    study = lab.submit(grid, budget=usd)
+    ranks = lab.unfinished_ranks()
+    lab.drive()
+    left = lab.unfinished_ranks()
+    assert 0.9 * usd < study.status()["cost_usd"] <= usd
+    assert sum(rank > min(left) for rank in ranks - left) <= 3  # What one long item costs buys two short ones.
+
+
+@on_sqlite
+def test_a_conversation_that_has_outgrown_the_budget_does_not_stop_the_others(lab):
+    replies = chain(["Yes.", "Yes.", "word " * 3000], repeat("Yes."))
+    lab.sim.config.reply = lambda _: next(replies)
+    model = {"id": "local/small", "price": {"input": 100, "output": 0.01}}
+    grid = items(12, [model], turns=2, endpoints=lab.endpoint(batch=True))
+    lab.sim.config.compat_price = (100, 0.01)
+    study = lab.run(grid, budget=0.17)
+    assert turns_bought(lab, study) == {2: 11, 1: 1}
+
+
+@on_sqlite
+def test_samples_wait_for_money_rather_than_pay_for_their_prompt_twice(lab):
+    turns = [{"user": "Read {{ item }}." + " It is long." * 200, "assistant": "Done."}]
+    probes = {"agrees": {"user": "Do you?", "options": ["I do", "I do not"], "samples": 8}}
+    study = lab.run(items(6, ["azure"]) | {"turns": turns, "probes": probes}, budget=0.12)  # A request reserves $0.075.
+    assert study.status()["state"] == "done"
+    assert {entry.body["n"] for entry in lab.sim.ledger.entries} == {8}
+
+
+def worst_case(entry):
+    """Of a billed call, at Haiku's batch price. Each byte is a token, and a schema adds some."""
+    size = len(entry.system) + sum(len(text) for _, text in entry.messages) + 1000
+    return 0.5e-6 * size + 2.5e-6 * (entry.body.get("max_tokens") or entry.body["max_output_tokens"])
+
+
+def random_study(draw):
+    """A small grid on one model, which may have long items, a judge, sampled probes or a comparison."""
+    model = draw.choice([MODELS["anthropic"], MODELS["openai"]])
+    texts = {f"row{number}": {"text": "word " * draw.choice([5, 600]) + str(number)} for number in range(4)}
+    judge = {"models": [model], "prompt": "Is this kind? {{ reply }}", "answer": "boolean"}
+    better = {"among": "item", "judges": [model], "prompt": "{{ a }} {{ b }}", "options": ["Pick A", "Pick B"]}
+    more = [
+        {"measures": {"kind": {"judge": judge}}},
+        {"measures": {"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": judge}}},
+        {"probes": {"agrees": {"user": "Do you?", "options": ["I do", "I do not"], "samples": 3}}},
+        {"comparisons": {"better": better}},
+    ]
+    grid = ladder([model], draw.randint(1, 2), 1, factors={"item": texts}, system="{{ item.text }}")
+    return grid | draw.choice(more) | {"execution": {"cache": False}}
+
+
+@on_sqlite
+@pytest.mark.parametrize("seed", range(3))
+def test_a_hard_cap_holds_and_needs_only_the_cost_and_the_largest_reservation(lab, seed):
+    lab.sim.config.reply = lambda _: 'I do. Pick A. {"answer": true}' + " And so on." * 60
+    grid = random_study(random.Random(seed))
+    cost = lab.run(grid).status()["cost_usd"]
+    short = lab.run(grid | {"name": "short"}, budget=cost / 2)
+    assert short.status()["cost_usd"] <= cost / 2
+
+    largest = max(map(worst_case, lab.sim.ledger.entries))
+    study = lab.run(grid | {"name": "enough"}, budget=cost + largest)
+    assert study.status()["state"] == "done"
 
 
 @on_sqlite

@@ -137,6 +137,15 @@ def test_the_waits_are_foretold_within_twofold_even_from_a_poor_guess(depth, res
     assert 0.5 <= foretold / played(room, depth, 2000, 1, reservation) <= 2
 
 
+@pytest.mark.parametrize("depth", [1, 3, 10])
+@pytest.mark.parametrize("reservation", [5, 40])
+@pytest.mark.parametrize("guess", [0.7, 1, 2])
+def test_the_waits_under_half_the_cost_are_foretold_within_twofold(depth, reservation, guess):
+    room = depth * 1000
+    foretold = budget_waits.waits(depth, room, rounds(depth, 2000, guess, reservation), hard=True)
+    assert 0.5 <= foretold / played(room, depth, 2000, 1, reservation) <= 2
+
+
 @pytest.mark.parametrize("passes", [3, 10, 40])
 def test_the_waits_of_a_loop_count_the_passes_that_the_budget_could_pay_for(passes):
     room = 1.5 * passes * 2000

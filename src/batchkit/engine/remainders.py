@@ -170,7 +170,7 @@ class Pricing:
         # Room is kept for such a call while there is any. After that, conversations that should not need it go on.
         chance_of_none = (1 - so_far.low_chance) ** calls
         if part.headroom > self._room and chance_of_none > 0.5:
-            part.headroom = 0
+            part.generous = part.hopeful = part.headroom = 0
 
     def _terms_of(self, shape_id: int, kind: str) -> _Terms | None:
         stored, pool = self._shapes[shape_id], self._pools[shape_id]

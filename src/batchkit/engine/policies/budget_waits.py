@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 from batchkit.engine.policies.budget import MARGIN, SOFT_MARGIN
 
 _USUAL_SHARE = 0.75  # Of a budget, that a study costs. The waits are then within twofold for shares up to 0.85.
+_CHANCE_OF_SHORT = 0.4  # That a budget near or below the expected cost is really too short.
+_SHORT_COST = 3  # Times a budget that is too short, that a study is taken to cost.
 _LOW_GUESS = 0.5  # Of the expected cost, that calls which depend on replies are taken to have.
 _LEAST_PAID = 0.1  # Of its cost, when all of a call's text is read from a cache.
 _SHORT_PASSES = 3  # Through the rounds, as a budget that runs out goes to ever fewer conversations.
@@ -60,24 +62,32 @@ def less(costs: Sequence[RoundCost], saved: float, most_saved: float) -> Sequenc
 def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -> int:
     """The waits with `room` USD, too little for full speed, where there would be `rounds` with no budget.
 
-    A user often knows the cost better than a guess at the replies does, so a budget below the guess is taken to be
-    enough unless it is far below.
+    If the study is expected to cost about the budget or more, either the guess at its replies is too high or the budget
+    is too short. A user may know which, and a plan does not, so it gives a geometric mean of the two cases' waits.
     """
     costs = _within_means(room, costs)
-    expected, lowest = sum(cost.expected for cost in costs), sum(cost.lowest for cost in costs)
-    spent = max(min(expected, _USUAL_SHARE * room), lowest)
-    fewest = rounds + 1 if spent <= room else _SHORT_PASSES * rounds  # The first wait measures the replies.
+    expected, lowest = sum(cost.expected for cost in costs), sum(cost.lowest for cost in costs if cost.sure)
+    low = max(min(expected, _USUAL_SHARE * room), lowest)
+    fewest = rounds + 1 if low <= room else _SHORT_PASSES * rounds  # The first wait measures the replies.
     batched = [cost for cost in costs if cost.batched]
-    reserved = sum(cost.reserved for cost in batched)
-    if not (hard and reserved and spent):
+    if not (hard and low and any(cost.reserved for cost in batched)):
         return fewest
-    one_call = sum(cost.reserved**2 / cost.calls for cost in batched) / reserved
-    idle = min(one_call, room) / 2  # On average, what is left over when no further call fits.
-    at_the_end = max(room - spent, 2 * idle)
-    in_parts = reserved / spent * math.log((room - idle) / (at_the_end - idle))
-    singly = sum(cost.calls for cost in batched)
+    high = max(expected, _SHORT_COST * room) if expected > low else low
+    if_enough, if_short = _capped(rounds, room, batched, low), _capped(rounds, room, batched, high)
+    return math.ceil(if_enough * math.pow(if_short / if_enough, _CHANCE_OF_SHORT))
+
+
+def _capped(rounds: int, room: float, batched: Sequence[RoundCost], whole_cost: float) -> float:
+    """The waits under a hard cap, if the whole study would cost so much."""
+    reserved = sum(cost.reserved for cost in batched)
+    one_call = min(sum(cost.reserved**2 / cost.calls for cost in batched) / reserved, room)
+    idle = one_call / 2  # On average, what is left over when no further call fits.
+    at_the_end = max(room - whole_cost, one_call)
+    in_parts = reserved / whole_cost * math.log((room - idle) / (at_the_end - idle))
+    singly = sum(cost.calls for cost in batched) * (room - at_the_end) / whole_cost
+    fewest = rounds + 1 if whole_cost <= room else _SHORT_PASSES * rounds
     # The last conversations need their rounds one after another, however much money is free by then.
-    return max(math.ceil(min(in_parts + (rounds - 1) / 2, singly)), min(fewest, math.ceil(singly)), rounds)
+    return max(min(max(in_parts + (rounds - 1) / 2, fewest), singly), rounds)
 
 
 def _within_means(room: float, costs: Sequence[RoundCost]) -> Sequence[RoundCost]:

@@ -74,7 +74,8 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
     if untried is not None:
         waiting_for = preflight.run(job, [pick for pick in picks if pick.shape_id == untried])
         if waiting_for == intents.NO_MONEY and tier == "batch" and not allowance.measuring:
-            waiting_for = _try_by_batch(job, [pick for pick in picks if pick.shape_id in verified], picks)
+            # In a batch, such a call needs only half as much.
+            waiting_for = _last_try(job, [pick for pick in picks if pick.shape_id in verified] or picks[:1])
     elif not picks or allowance.measuring:
         return _wait(job, None, Next())
     elif tier != "batch":
@@ -85,6 +86,8 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
         queued_tokens = sum(batch.tokens for batch in in_flight)
         room = queueing.room(lane.queue.limit, queued_tokens)
         waiting_for = submission.submit(job, picks, room, in_flight)
+        if waiting_for == intents.NO_MONEY and len(picks) > 1:  # Alone, a call writes no shared text to a cache.
+            waiting_for = _last_try(job, picks[:1])
 
     if waiting_for is None:
         return Next(max(job.now(), job.no_room_until))
@@ -94,13 +97,13 @@ def _send_ready(job: LaneJob, in_flight: list[Batch], most_calls: int) -> Next:
     return _wait(job, waiting_for, Next(job.now() + 10 * job.timing.poll))
 
 
-def _try_by_batch(job: LaneJob, tried: list[Ready], picks: list[Ready]) -> str | None:
-    """Go on where the budget cannot cover a preflight. In a batch, one such call needs only half as much."""
+def _last_try(job: LaneJob, picks: list[Ready]) -> str | None:
+    """Send a batch of these calls in place of those that the budget cannot cover, unless money will come free."""
     with job.store.read() as tx:
         if intents.can_wait_for_money(tx, job.study):
             return intents.NO_MONEY
     room = queueing.room(job.lane.queue.limit, 0)
-    return submission.submit(job, tried or picks[:1], room, ())
+    return submission.submit(job, picks, room, ())
 
 
 def _wait(job: LaneJob, reason: str | None, then: Next) -> Next:
