@@ -11,7 +11,7 @@ import sys
 import venv
 from pathlib import Path
 
-from benchmarks.harness import POLL_SECONDS, ROOT, bench, print_table
+from benchmarks.harness import POLL_SECONDS, ROOT, RUNS, bench, middle, print_table
 
 BOTH = ["anthropic/claude-sonnet-4-6", "openai/gpt-5.4-mini"]
 # Curator does not import with the instructor that it asks for, and pip cannot resolve it with one that works.
@@ -114,11 +114,12 @@ class Comparison:
         self.beside_bare_loop("Distinct items", ladder(1, 10) | {"items": stories})
 
     def beside_bare_loop(self, name, work):
-        results = self.run(work, {"reply_chars": 600}, ["bare loop"])
-        bare = results["bare loop"][0].cpu if "bare loop" in results else math.nan
+        runs = [self.run(work, {"reply_chars": 600}, ["bare loop"]) for _ in range(RUNS)]
+        results = {tool: middle(each[tool][0] for each in runs) for tool in runs[0]}
+        bare = results["bare loop"].cpu if "bare loop" in results else math.nan
         rows = [
             (tool, f"{run.cpu:.1f} s", f"{run.cpu / bare:.2f}x", f"{run.megabytes:.0f} MB")
-            for tool, (run, _) in results.items()
+            for tool, run in results.items()
         ]
         print_table((f"{name}, 100,000 turns", "CPU", "Over the bare loop's", "Memory"), rows)
 

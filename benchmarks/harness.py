@@ -13,6 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 
 ROOT = Path(__file__).parent.parent
 POLL_SECONDS = 0.1
+RUNS = 3  # Of each program, in turns, where a ratio is close to 1.
 _ACCOUNTS = {
     "ANTHROPIC": ("ANTHROPIC_BASE_URL", "/anthropic"),
     "OPENAI": ("OPENAI_BASE_URL", "/openai/v1"),
@@ -27,6 +28,12 @@ class Measured:
     cpu: float
     megabytes: float
     output: str
+
+
+def middle(runs):
+    """The run with the median CPU time."""
+    in_order = sorted(runs, key=lambda run: run.cpu)
+    return in_order[len(in_order) // 2]
 
 
 class Bench:

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import ROOT, Bench, Measured, print_table
+from benchmarks.harness import ROOT, RUNS, Bench, Measured, middle, print_table
 
 SECONDS = 0.5  # Of each call.
 SHAPES = {"Distinct items": (True, 1), "Conversations of 5 turns": (True, 5), "Replicates": (False, 1)}
@@ -109,7 +109,8 @@ def pace(calls, pool):
 
 def cpu(calls, _):
     def row(shape):
-        ours, bare = (run(program, 200, calls, shape).program.cpu for program in (submit, bare_loop))
+        pairs = [[run(program, 200, calls, shape).program for program in (submit, bare_loop)] for _ in range(RUNS)]
+        ours, bare = (middle(runs).cpu for runs in zip(*pairs, strict=True))
         return shape, f"{ours:.1f} s", f"{bare:.1f} s", f"{ours / bare:.2f}x"
 
     print_table((f"CPU of {calls:,} calls, 200 at a time", "batchkit", "A bare loop", "Ratio"), map(row, SHAPES))

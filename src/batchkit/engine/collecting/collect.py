@@ -24,7 +24,7 @@ from batchkit.store.transaction import Tx
 
 SHORT = Failure("connection", "The results hold fewer replies than the provider counts.")
 DOWNLOADS = 3
-_CHUNK_LINES = 2_500
+_CHUNK_LINES = 5_000
 _CHUNK_BYTES = 8_000_000
 _GARBLED = Failure("missing", "The provider's result for this call could not be read.")
 _NO_RESULT = Failure("missing", "The provider returned no result for this call.")

@@ -20,7 +20,7 @@ from batchkit.store import calls, ids, shapes
 from batchkit.store.calls import Ready, StoredNode
 from batchkit.store.transaction import Tx
 
-_CHUNK_TOKENS = 1_000_000
+_CHUNK_TOKENS = 2_000_000
 
 
 class Packed(NamedTuple):
@@ -58,7 +58,7 @@ def pack(
         )
         yield chunk
         start += size
-        size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 1_000)
+        size = min(max(_CHUNK_TOKENS * len(chunk) // (1 + sum(packed.tokens for packed in chunk)), 1), 2_500)
 
 
 def _packed(
