@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
@@ -126,6 +127,7 @@ _READY = (
     .order_by(calls.c.rank, calls.c.id)
     .limit(bindparam("most"))
 )
+_READY_UP_TO = _READY.where(calls.c.rank <= bindparam("last_rank"))
 _TO_EVALUATE = (
     select(calls.c.id, calls.c.state, calls.c.step)
     .where(calls.c.id.between(bindparam("low"), bindparam("high")), text(tables.TO_EVALUATE))
@@ -134,6 +136,7 @@ _TO_EVALUATE = (
 )
 _QUOTES = StoredNode._fields.index("quotes")
 _node = partial(tuple.__new__, StoredNode)  # Three times as quick as the constructor.
+_ready = partial(tuple.__new__, Ready)
 _progress = partial(tuple.__new__, Progress)
 
 
@@ -207,33 +210,37 @@ def _of_study(study_id: int) -> ColumnElement[bool]:
 
 
 def states(tx: Tx, call_ids: Collection[int]) -> dict[int, CallState]:
-    return {call_id: _STATES[state] for call_id, state in tx.about(_select_states, call_ids)}
+    return {call_id: _STATES[state] for call_id, state in tx.wide_about(_select_states, call_ids)}
 
 
-def _select_states(among: Among) -> Executable:
+def _select_states(among: Among) -> Query:
     return select(calls.c.id, calls.c.state).where(among(calls.c.id))
 
 
 def progress(tx: Tx, call_ids: Collection[int]) -> dict[int, Progress]:
     return {
         call: _progress((call, _STATES[state], batch, step, bool(wanted)))
-        for call, state, batch, step, wanted in tx.about(_select_progress, call_ids)
+        for call, state, batch, step, wanted in tx.wide_about(_select_progress, call_ids)
     }
 
 
-def _select_progress(among: Among) -> Executable:
+def _select_progress(among: Among) -> Query:
     return select(*(calls.c[name] for name in Progress._fields)).where(among(calls.c.id))
 
 
 def ready(tx: Tx, lane_id: int, limit: int, allowance: Allowance | None) -> list[Ready]:
     """A lane's next calls, of those that are admitted."""
-    run = partial(tx.raw, lane=lane_id, most=limit)
+
+    def run(query: Query, **parameters: int) -> list[Ready]:
+        found = tx.wide(query, lane=lane_id, most=limit, **parameters)
+        return sorted(map(_ready, found), key=attrgetter("rank", "id"))
+
     if allowance is None or allowance.last_rank is None:
-        return list(map(Ready._make, run(_READY)))
-    found = list(run(_READY.where(calls.c.rank <= allowance.last_rank)))
+        return run(_READY)
+    found = run(_READY_UP_TO, last_rank=allowance.last_rank)
     if allowance.also:
-        found += run(_READY.where(tx.among(calls.c.rank, allowance.also)))
-    return list(map(Ready._make, found[:limit]))
+        found += map(_ready, tx.raw(_READY.where(tx.among(calls.c.rank, allowance.also)), lane=lane_id, most=limit))
+    return found[:limit]
 
 
 def in_batch(tx: Tx, batch_id: int) -> list[HeldCall]:

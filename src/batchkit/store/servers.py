@@ -35,7 +35,7 @@ def set_next_call_at(tx: Tx, address: str, at: float) -> None:
 
 def live_calls(tx: Tx, address: str) -> set[int]:
     """The open live calls, by batch. Those of a process that has died stop counting when its lease runs out."""
-    found = tx.raw(_LIVE_CALLS, now=tx.now)
+    found = list(tx.wide(_LIVE_CALLS, now=tx.now))
     endpoints = tx.run_about(_select_endpoints, {lane_id for _, lane_id in found})
     there = {lane.id for lane in endpoints if lane.endpoint and lane.endpoint["base_url"].rstrip("/") == address}
     return {batch_id for batch_id, lane_id in found if lane_id in there}

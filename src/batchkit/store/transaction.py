@@ -65,6 +65,9 @@ def _by_column(query: Query, postgres: bool) -> Query:
     return select(*(cast(gathered(column), Text) for column in query.subquery().columns))
 
 
+_constant_by_column = cache(_by_column)
+
+
 @cache
 def _built_by_column(query: Callable[[Among], Query]) -> Query:
     return _by_column(query(partial(_among, bindparam("ids", type_=String), False)), postgres=False)
@@ -119,6 +122,13 @@ class Tx:
         """Run a statement about some ids several times, each with its own ids and parameters."""
         if changes:
             self.run(_built(statement, self.postgres), [{"ids": self._listed(ids), **own} for ids, own in changes])
+
+    def wide(self, constant: Query, **parameters: Any) -> Iterable[tuple[Any, ...]]:
+        """As `wide_about`, for a query that its module builds once."""
+        if self.postgres:
+            return self.raw(constant, **parameters)
+        lists = self.raw(_constant_by_column(constant, False), **parameters)[0]
+        return zip(*map(loads, lists), strict=True)
 
     def wide_about(self, query: Callable[[Among], Query], ids: Collection[int]) -> Iterable[tuple[Any, ...]]:
         """As `about`, for rows of many numbers and short texts, in no order. SQLite gives those quicker as JSON."""
