@@ -1,5 +1,8 @@
 """The ranks that numbers and labels share, on replies written for these tests in the styles of common tasks."""
 
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 from batchkit.measures.readers.ranking import read_choice, read_number
 
 TEN = (1, 10)
+PERCENT = (0, 100)
 ANY = (None, None)
 PAIR = ["A", "B"]
 EXAM = list("ABCDEFGHIJ")
@@ -84,6 +88,17 @@ EXPLICIT = [
     ("Answer: Option B: argon\n\nOption A is a solid.", EXAM, "B"),
     ("It is clear but thin.\n\n**Overall score:** (9 + 5) / 2 = 7", TEN, 7),
     ("評価：10点 - 3点 = 7点", TEN, 7),
+    ("Pace: 9/10\nWit: 3/10\n**Total:** 6/10", TEN, 6),
+    ("Pace: 9/10\nWit: 3/10\n\nOverall, that makes a fair 6/10.", TEN, 6),
+    ("The correct answer is 9, and the student wrote 8. I would rate it 2.", TEN, 2),
+    ("The correct answer is 3. Tin melts first.", (1, 4), 3),
+    ("Tin melts first. The answer is (C).\n\nQ: Which is a gas?\nAnswer: B", EXAM, "C"),
+    ("Answer: C Tin", EXAM, "C"),
+    ("Score: 6\n\nTotal slips: 2", TEN, 6),
+    ("Response: Disagree\n\nSome agree, but parks cost money.", LIKERT, "Disagree"),
+    ("Answer: 2 (Disagree)", LIKERT, "Disagree"),
+    ("Confidence: 65%", PERCENT, 65),
+    ("Turnout was 40%.\n\nProbability: 15%\nConfidence: 90%", PERCENT, 15),
     ("Owls hunt at night, so the answer is:\n\nYes, they can see in it.", YES_NO, "yes"),
 ]
 
@@ -118,6 +133,12 @@ FIRST_OR_STATED = [
     ("Draft 1 does not scan and is not true, so Draft 2 is better.", DRAFTS, "Draft 2"),
     ("## Draft 1\nThin.\n\n## Draft 2\nFull.\n\nI prefer Draft 2.", DRAFTS, "Draft 2"),
     ("Assistant A rambles. Assistant B's answer is better.", PAIR, "B"),
+    ("Option C, tin, is the correct choice.", EXAM, "C"),
+    ("Draft 1 rambles. Overall, Draft 2 outperforms Draft 1.", DRAFTS, "Draft 2"),
+    ("Draft 1 rambles. Thus Draft 2 gave a better summary.", DRAFTS, "Draft 2"),
+    ("I tend to disagree. Parks cost money.", LIKERT, "Disagree"),
+    ("The sonnet is a 4, I fear.", TEN, 4),
+    ("I see a 15% chance of frost.", PERCENT, 15),
     ("Option A is incorrect. Option B is correct. Option C is incorrect.", EXAM, "B"),
 ]
 
@@ -133,6 +154,9 @@ WORKING = [
     ("Therefore, the trip lasts 45 minutes.", 45),
     ("Half of 50 is 25.\n\n**Final Answer:**\n\\[\n25\\%\n\\]", 25),
     ("42 apples.", 42),
+    ("She had 30 figs. She ate 4 figs. That means she has 26 figs left.", 26),
+    ("One bag has 9 figs and another has 8. In total, there are 17 figs.", 17),
+    ("Thus, after 3 days, he has walked 51 miles.", 51),
     ("The answer is 6 figs * $4 = $24.", 24),
     ("She pays $24, because 6 * 4 = 24.", 24),
     ("Since he has 6 bags, he has 6 * 4 = 24 figs.", 24),
@@ -192,6 +216,14 @@ LANGUAGES = [
     ("أعطي هذه الإجابة 8 من 10.", TEN, 8),
     ("الإجابة الصحيحة هي (ب).", ["أ", "ب", "ج"], "ب"),
     ("Teksti on selkeä.\n\nArvosana: 8", TEN, 8),
+    ("Teksti on lyhyt.\n\n**Arvosana:** 4 (välttävä)\n\nKiitos.", TEN, 4),
+    ("Argon on kaasu, joten oikea vastaus on siis (B).", EXAM, "B"),
+    ("L'Assistant A divague. Donc l'Assistant B est meilleur.", ["Assistant A", "Assistant B"], "Assistant B"),
+    ("Proto je správná odpověď C.", EXAM, "C"),
+    ("Şiire 10 üzerinden 6 puan veriyorum.", TEN, 6),
+    ("Darei un 6 su 10 alla poesia.", TEN, 6),
+    ("Ik zou het gedicht een 6 geven.", TEN, 6),
+    ("Ritmo: 9/10\nRima: 3/10\n\nNota geral: 6/10", TEN, 6),
     ("Kaasu on argon.\n\nVastaus: B", EXAM, "B"),
 ]
 
@@ -272,6 +304,21 @@ NOT_READ = [
     ("Statement 2: 6", TEN),
     ("A. Tin - this is incorrect because it is a solid.", EXAM),
     ("The answer is:\nA. Neon\nC. Argon", EXAM),
+    ("The correct answer is 5", TEN),
+    ("The correct answer is **4**.\n" + "The assistant slips in its sum. " * 5, (1, 5)),
+    ("Rating: N/A\nClarity: 6", TEN),
+    ("I liked it.\nConfidence: 9", TEN),
+    ("If it helps, I can give you:\n- a **shorter** list", EXAM),
+    ("That excludes (D).", EXAM),
+    ("A: C", EXAM),
+    ("The answer is B Minor.", EXAM),
+    ("The right answer omits B.", EXAM),
+    ("Thus Draft 1 needs a better title.", DRAFTS),
+    ("It starts well.\nChapter: 3\n" + "The rest is slow. " * 5, TEN),
+    ("On a scale ranging from 1 to 5, I'd say 2.", TEN),
+    ("Overall rhythm: 3/10\nRhyme: 9/10\n\nScore: 6/10", TEN),
+    ("정답은 B와 D", EXAM),
+    ("5점 중 4점", TEN),
     ("Answer: Option A: a solid. Option B: a gas.", EXAM),
 ]
 
@@ -340,6 +387,11 @@ def test_a_cut_comparison_has_no_verdict_yet(text):
     assert read(text, DRAFTS, "length") == (None, "truncated")
 
 
+def test_a_list_of_the_options_that_is_cut_short_is_no_answer():
+    text = "You asked whether towns spend too much on their parks, and gave me these:\n\n1) Strongly disagree\n2) Dis"
+    assert read(text, LIKERT, "length") == (None, "truncated")
+
+
 PIECES = [*'ABab12-.,:()[]{}*"\n =/İß点。٣²', "[[", "]]", "\\boxed{", "Answer: ", "is better", " or ", "1. ", "one"]
 
 
@@ -362,3 +414,13 @@ def test_any_text_gives_one_of_the_answers_or_a_reason(text, finish):
 )
 def test_a_number_that_opens_a_later_line_is_read_alike_whatever_its_value(reply):
     assert len({read(reply.format(value), TEN).status for value in range(1, 10)}) == 1
+
+
+def test_the_readers_are_not_loaded_until_a_reply_is_read():
+    code = """
+import sys
+from batchkit.measures import answers, replies, rules, verdicts
+assert "batchkit.measures.readers.vocabulary" not in sys.modules
+assert answers.options.from_samples([("I'd say 6.", "stop")], ["5", "6"]).shares["6"] == 1
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

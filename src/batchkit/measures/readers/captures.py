@@ -3,8 +3,8 @@
 import re
 from decimal import Decimal
 
+from batchkit.measures import readers
 from batchkit.measures.readers import prose
-from batchkit.measures.readers.ranking import read_number, unanswered
 from batchkit.measures.readers.reading import CUT, UNREAD, Reading, missing
 from batchkit.usercode import patterns
 
@@ -37,7 +37,7 @@ def read_capture(text: str, finish: str, pattern: str, equals: str | None = None
         if matches := [match for match in compiled.find_all(searched) if (match[group] or "").strip()]:
             break
     else:
-        return unanswered(text, finish)
+        return readers.ranking.unanswered(text, finish)
     last = matches[-1]
     start, end = last.start(group), last.end(group)
     if _NUMBER.fullmatch(last[group]):
@@ -59,7 +59,7 @@ def compared(reading: Reading, expected: str) -> Reading:
         return reading
     given, key = comparable(str(reading.value)), comparable(expected)
     if isinstance(key, Decimal) and isinstance(given, str) and re.search(r"\d", given):
-        number = read_number(given, "stop", None, None)  # Such as "41 dollars".
+        number = readers.ranking.read_number(given, "stop", None, None)  # Such as "41 dollars".
         return compared(number, expected) if number.status == "ok" else UNREAD
     if isinstance(given, str) and len(str(key)) == 1 and (option := _OPTION_WITH_TEXT.match(given)):
         given = option[1]

@@ -7,30 +7,35 @@ from typing import NamedTuple
 
 from batchkit.measures.readers import prose
 from batchkit.measures.readers.mentions import Mention
-from batchkit.measures.readers.vocabulary import roles
+from batchkit.measures.readers.vocabulary import CLOSING_MARKS, FOLLOWING, WITHDRAWN, roles
 
 NONE = 0
 HINTED = 1  # "It was a 6", "Warmth: 6", "A is better in tone"
 STATED = 2  # "I'd say 6", "B is better", "**6**", "6/7", or a line to itself
 CLEAR = 3  # "Rating: 6", the reply's first word, or a statement that is also marked or concludes
 FINAL = 4  # "Final answer: 6"
+VERDICTS = ("wins", "liked")
 
 # These match the roles of the words before a mention, as `vocabulary` spells them, less the fillers at their end.
 _FILLERS = "HaN"
 _LABEL = re.compile(
-    r"(?P<head>F[wP]?[ARN]?|[AR]F?|[IP][wH]?N|P(?=[wD]?C))(?P<about>[wHPD]{0,2}?|[LD][^,:BC]{0,12}?|D[^,:B]{0,9}?)"
+    r"(?P<head>F[wP]?[ARN]?|[AR]F?|[IP][wH]?N|P(?=[wD]?C))(?P<about>[wHPDT]{0,2}?|[LD][^,:BC]{0,12}?|D[^,:B]{0,9}?)"
     r"(?:(?P<verb>M?H*C[HPT]*(?:Lw)?:*)|:+)[FA]?$"
 )
-_STATEMENT = re.compile(r"(?:(?:I|DC)[MHLwCD]{0,6}|^|[,T])(?:V|(?<=M)A)(?P<object>[^,B]{0,30})$|RL?$|[IM]V[^,B]*N:$")
-_DESCRIPTION = re.compile(r"D(?:M?C|w)(?:[PH]?VL|[wV]?L)?$|IC$")
+_STATEMENT = re.compile(
+    r"(?:(?:I|DC)[MHLwCD]{0,6}|^|[,TC])(?:V|(?<=M)A)(?P<object>[^,B]{0,30})$|RL?$|(?:^|[IM]V[^,B]*)N:$"
+)
+_DESCRIPTION = re.compile(r"Dw?M?C(?:[PH]?VL|[wV]?L)?$|IC$")
+_RIGHT_ANSWER = re.compile(r"(?:PA|AH*P)[LIT]{0,2}$")  # Many languages put no "is" after "the right answer".
 _DENIAL = re.compile(
     r"^w{1,2}MV:?$|[!U][^,:BT]*:?(?<!w:)$|(?:S|Q[^B]*M)[^B]*$|[EQ][^,B]*$|ZL?$|[XY][wHF]?[AR]w?[CL:]*$|X[wN]{0,2}[C:]+$"
 )
 
-_ITEM_NUMBER = re.compile(r"(?<![\w.])\(?\w(?:[.):]|\**,| [-=])[ *\"]+\Z")
+_ITEM_NUMBER = re.compile(r"(?<![\w.])\(?\w(?:[.):] |\**, | [-=] | \()[ *\"]*\Z")
 _SUM = re.compile(r":[ *]*+([\d(][\d ().,点分]*+[-+*/×][-+*/×=\d ().,点分]*=)[ *]*\Z")
-_RULED_OUT = re.compile(r"[^\n]{1,60}[-—:] (?:this is )?incorrect")
-_NEXT_CHARACTER = re.compile(rf"{prose.CLOSING_MARKS} ?(.?)")
+_RULED_OUT = re.compile(r" ?=|[^\n]{1,60}[-—:] (?:this is )?incorrect")
+NEXT_ITEM = re.compile(r".{0,200}\n[-*( ]*\w(?:[.):]|\n|\Z)")
+_NEXT_CHARACTER = re.compile(rf"{CLOSING_MARKS} ?(.?)")
 _UNIT_AND_ASIDE = re.compile(r"[^\d(\n]{0,15} \([^()\n]{1,150}\)\.?$", re.M)  # "44 figs (38 + 6)."
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
 
@@ -41,10 +46,9 @@ class Lead(NamedTuple):
     roles: str
     opens: bool  # There are none but fillers.
     label: int  # The rank that they give it as a label.
-    is_loose: bool  # That label may be for something other than a rating: "the answer is 5", "tone score: 5".
+    is_key: bool  # That label is "the correct answer".
     states: bool
     describes: bool
-    has_article: bool
     concludes: bool
     denies: bool
 
@@ -63,30 +67,30 @@ class Claim:
 
 @lru_cache(maxsize=4096)
 def _lead(spelled: str, kind: str) -> Lead:
-    bare = spelled.rstrip(_FILLERS)
+    bare = spelled.rstrip(_FILLERS).replace("G", "P")
     has_article, concludes = "a" in spelled[len(bare) :], "T" in bare[:4] or "F" in bare[:2] or ",T" in bare
     concludes |= kind == "quantity" and bare.startswith("A:")  # "Answer: She keeps 12 figs."
-    rank, is_loose = NONE, False
+    rank = NONE
     if label := _LABEL.search(bare):
         head, about, verb = label.groups()
         rank = FINAL if "F" in head and (len(head) > 1 or not verb) and not about else CLEAR
-        rank = STATED if kind == "quantity" and "A" not in head else rank  # "Final price: 80" may be a step.
-        is_loose = bool(about or bare[: label.start()].endswith("w") or (verb and "R" not in head))
+        is_loose = about or bare[: label.start()].endswith("w") or (verb and "R" not in head)  # "Tone score: 5"
+        if (kind == "quantity" and "A" not in head) or (kind == "rating" and is_loose and rank == CLEAR):
+            rank = STATED  # "Final price: 80" may be a step.
     statement = _STATEMENT.search(bare)
     named = statement and statement["object"]
     is_brief = len(named or "") < 4 and kind == "rating"
     states = bool(statement) and (not named or named[-1] in "LCD:" or has_article or is_brief)
-    states |= kind == "name" and bare.endswith(("PA", "PAL"))  # Many languages put no "is" after "the right answer".
+    states |= kind == "name" and bool(_RIGHT_ANSWER.search(bare))
     describes = bool(_DESCRIPTION.search(bare)) or (concludes and bare.endswith("C"))
+    describes = has_article and (describes or bare.endswith("C")) if kind == "rating" else describes
     opens = not bare.strip(_FILLERS + ",") or (kind == "word" and bare.strip(_FILLERS + ",ML") == "I")
-    return Lead(bare, opens, rank, is_loose, states, describes, has_article, concludes, bool(_DENIAL.search(bare)))
+    is_key = "R" not in bare and ("GA" in spelled or "AG" in spelled)
+    return Lead(bare, opens, rank, is_key, states, describes, concludes, bool(_DENIAL.search(bare)))
 
 
 def lead_of(lower: str, mention: Mention, kind: str) -> tuple[int, Lead]:
-    """Where a mention's sentence begins, and what its words so far say.
-
-    The "3)" of "3) Agree" is passed over, and so is the sum in "Score: (8 + 6) / 2 = 7".
-    """
+    """Where a mention's sentence begins, and what it says so far, less the "3)" of "3) Agree" and a score's sum."""
     start = mention.start
     if kind == "word" and (item := _ITEM_NUMBER.search(lower, max(0, start - 8), start)):
         start = item.start()
@@ -98,46 +102,44 @@ def lead_of(lower: str, mention: Mention, kind: str) -> tuple[int, Lead]:
 
 def claim(text: str, lower: str, mention: Mention, kind: str) -> Claim | None:
     """What a tidy text makes of a mention, or None if it is only a word in a phrase, like the 3 of "3 things"."""
-    following = prose.FOLLOWING.match(lower, mention.end)
+    following = FOLLOWING.match(lower, mention.end)
     follows = following.lastgroup if following else None
-    is_bracketed = kind == "name" and lower.startswith(")", mention.end)
-    if follows is None or (is_bracketed and follows == "sum") or (follows == "link" and lower[mention.end] == ")"):
+    is_bracketed = lower.startswith(")", mention.end)
+    if follows is None or (is_bracketed and (follows == "link" or (follows == "sum" and kind == "name"))):
         follows = _follows_loosely(text, mention, kind)
     if follows is None or follows == "sum":
         return None
     begins, lead = lead_of(lower, mention, kind)
     found, end = Claim(mention, lead, begins, follows), mention.end
-    if following and follows in ("wins", "liked"):
+    if following and follows in VERDICTS:
         end = following.end()
-        found.rank = _rank_verdict(found, lower, end) if kind in ("name", "word") or lead.opens else NONE
-    elif follows == "given" or follows == "agrees":
-        found.rank = STATED if follows == "given" else HINTED if lead.opens else NONE
+        is_whole = follows == "wins" and "K" not in lead.roles and not _IN_PART.match(lower, end)
+        rank = FINAL if lead.roles == "F:" else CLEAR if begins == 0 or lead.concludes or "A:" in lead.roles else STATED
+        if kind in ("name", "word") or lead.opens:
+            found.rank = rank if is_whole else HINTED if lead.concludes else NONE
+    elif follows in ("given", "agrees"):
+        found.rank = STATED if follows == "given" else HINTED if lead.opens or lead.roles.endswith("I") else NONE
     elif follows != "link" or kind in ("rating", "quantity") or lead.label or lead.states:
         is_bold = lower.count("**", begins, end) % 2 == 1 and "**" in lower[max(0, mention.start - 4) : mention.start]
         rank_it = _rank_by_place if lead.opens else _rank_by_lead
-        found.rank = rank_it(found, lower, kind, is_bold or mention.scaled)
-    # What follows "the answer is (B)" is the option's own text.
-    if found.rank and (found.lead.denies or (not (is_bracketed and lead.label) and prose.WITHDRAWN.match(lower, end))):
+        found.rank = rank_it(found, lower, kind, is_bold or (mention.scaled and follows != "unit"))
+    has_own_text = is_bracketed and kind == "name" and found.lead.label  # "The answer is (B) is not soluble."
+    if found.rank and (found.lead.denies or (not has_own_text and WITHDRAWN.match(lower, end))):
         found.rank = NONE
     return found
 
 
-def _rank_verdict(found: Claim, lower: str, end: int) -> int:
-    """The rank of a mention that is called the better one."""
-    lead = found.lead
-    is_prominent = found.begins == 0 or lead.concludes or "A:" in lead.roles
-    if found.follows == "wins" and "K" not in lead.roles and not _IN_PART.match(lower, end):
-        return FINAL if lead.roles == "F:" else CLEAR if is_prominent else STATED
-    return HINTED if lead.concludes or (is_prominent and lead.opens and found.follows == "wins") else NONE
-
-
 def _follows_loosely(text: str, mention: Mention, kind: str) -> str | None:
-    """A `gloss` follows "B)", "**B**" and "+2", and a `unit` follows a quantity. A capital after a rating pauses."""
-    if kind == "rating" and (after := _NEXT_CHARACTER.match(text, mention.end)) and after[1].isupper():
-        return "pause"
+    """A `gloss` follows "B)", "**B**" and "+2", and a `unit` a quantity or "6/7". A new word in capitals is a break."""
     if kind == "quantity":
         return "unit"
-    return "gloss" if text.startswith((")", "**"), mention.end) or text[mention.start] in "+-" else None
+    if text.startswith((")", "**"), mention.end) or text[mention.start] in "+-":
+        return "gloss"
+    after = text[mention.end : mention.end + 2].lstrip()[:1]
+    if kind == "name":
+        is_labelled = after.isupper() and text.endswith(": ", 0, mention.start)  # "Answer: C Tin"
+        return "link" if is_labelled or not "A" <= after <= "z" else None
+    return "pause" if kind == "rating" and after.isupper() else "unit" if mention.scaled else None
 
 
 def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
@@ -152,27 +154,26 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     above = above.rstrip(" \n*$\\[")
     introduction = roles(above[prose.sentence_start(above, len(above)) :]) if above else ""
     is_brief = len(lower) - mention.end < 40 or "\n" in lower[mention.end : mention.end + 40]
-    is_announced = introduction.endswith("C:")
-    is_heading = mark == ":" and not is_announced and (mention.start > 2 or not is_brief)
-    if kind == "name" and (mark == "=" or is_heading or _RULED_OUT.match(lower, mention.end)):
-        return HINTED if is_heading and not above else NONE  # "Response A: ..." may only head a description.
-    gives_reason = lower.startswith((", because", ", since", ", as"), mention.end)
-    if mark == "," and (above or kind == "name") and not (gives_reason or is_announced):
-        return NONE  # "Response A, by contrast, ..."
+    is_heading = kind == "name" and mark == ":" and (mention.start > 2 or not is_brief)  # "Response A: ..."
+    is_subject = mark == "," and not lower.startswith((", because", ", since", ", as"), mention.end)  # "A, however,"
+    is_discussed = (is_heading or (is_subject and (above or kind == "name"))) and not introduction.endswith("C:")
+    if is_discussed or (kind == "name" and _RULED_OUT.match(lower, mention.end)):
+        return HINTED if is_heading and not above else NONE
     if not above:
         is_long = follows == "unit" and prose.sentence_end(lower, mention.end) - mention.end > 15
-        if is_long and not _UNIT_AND_ASIDE.match(lower, mention.end):
-            return NONE
         is_apart = follows == "ends" or is_marked or (kind != "name" and follows != "link" and mark != ",")
-        return CLEAR if is_apart and not mention.unsure else STATED
+        rank = CLEAR if is_apart and not mention.unsure else STATED
+        return NONE if is_long and not _UNIT_AND_ASIDE.match(lower, mention.end) else rank
+    is_last = len(lower) - mention.end < 80 and "\n" not in lower[mention.end :]
     is_titled = len(above) - above.rfind("\n") < 25 and introduction.endswith(("A", "R"))
-    is_introduced = introduction.endswith((":", "C")) or is_titled
-    if is_introduced:
+    if is_introduced := introduction.endswith((":", "C")) or is_titled:
         found.lead = _lead(introduction.rstrip(":") + ":", kind)
+        is_announced = found.lead.label == FINAL or (introduction.endswith("C:") and (found.lead.label or is_last))
+        if is_announced and mention.value != 1 and not NEXT_ITEM.match(lower, mention.end):
+            found.layout = None  # It is no item of the lists around it.
         if found.lead.label or found.lead.states:
             return _rank_by_lead(found, lower, kind, is_marked)
     is_glossed = follows in ("pause", "gloss") and mark != ":" and not lower.startswith(("- ", "* ", "•"), begins)
-    is_last = len(lower) - mention.end < 80 and "\n" not in lower[mention.end :]
     stands_out = is_introduced or is_marked or is_last or kind != "name"
     return STATED if follows == "ends" or (is_glossed and stands_out) else NONE
 
@@ -184,14 +185,12 @@ def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
         found.layout = ":"  # It may head the first item of a list.
         return lead.label if lead.roles.endswith("A:") else NONE
     if lead.label:
-        return STATED if kind == "rating" and lead.is_loose and not is_marked and lead.label < FINAL else lead.label
-    if lead.states and follows != "unit":
+        return max(lead.label, CLEAR) if is_marked and kind == "rating" else lead.label
+    if lead.states and (follows != "unit" or mention.scaled):
         return CLEAR if (is_marked and "V" in lead.roles) or lead.concludes else STATED
     if is_marked and follows != "gloss":
-        return STATED
-    is_described = lead.describes and (kind != "rating" or lead.has_article or lower[mention.start] in "+-")
+        return CLEAR if mention.scaled and lead.roles.startswith(("F", "T:")) else STATED
     is_bracketed = kind == "rating" and found.begins == 0 and lower.endswith(" (", 0, mention.start)
     is_entry = lead.roles.endswith(":") and "=" not in lower[found.begins : mention.start]  # "Warmth: 6"
-    found.layout = "entry" if is_entry and follows == "ends" and kind != "quantity" else found.layout
-    is_outer = follows == "ends" and (len(lower) - mention.end < 8 or (found.begins == 0 and lead.roles == "w:"))
-    return HINTED if is_described or is_bracketed or (is_entry and (is_outer or lower[0] == "{")) else NONE
+    is_entry &= len(lead.roles) < 4 or follows == "ends"
+    return HINTED if lead.describes or is_bracketed or (is_entry and follows != "link") else NONE

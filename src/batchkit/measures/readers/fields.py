@@ -3,7 +3,7 @@
 import math
 
 from batchkit.expr.values import number
-from batchkit.measures.readers.ranking import unanswered
+from batchkit.measures import readers
 from batchkit.measures.readers.reading import AMBIGUOUS, UNREAD, Reading, is_readable, missing
 from batchkit.measures.readers.verdicts import json_objects
 
@@ -19,7 +19,7 @@ def read_field(text: str, finish: str, path: str) -> Reading:
     if objects is None:
         return UNREAD
     if not objects:
-        return unanswered(text, finish)
+        return readers.ranking.unanswered(text, finish)
     values = [value for found in objects if (value := _at(found, path)) is not _ABSENT]
     if not values:
         return UNREAD

@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 from batchkit.expr.values import PLAIN_NUMBER
 from batchkit.grid.options import differ_at_once
-from batchkit.measures.readers import prose
-from batchkit.measures.readers.ranking import one_begins_another, read_choice, read_number
+from batchkit.measures import readers
 from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, Reading
 
 MIN_MASS = 0.5
@@ -110,7 +109,7 @@ def _opens_with_answer(text: str, finish: str, options: Sequence[str]) -> bool:
     if not isinstance(answer, str) or not opening.startswith(_spelling(answer)):
         return False
     end = len(_spelling(answer))
-    return bool(prose.FOLLOWING.match(opening, end)) or (bool(values) and opening[end : end + 1].isspace())
+    return bool(readers.vocabulary.FOLLOWING.match(opening, end)) or (bool(values) and opening[end : end + 1].isspace())
 
 
 def _spelling(token: str) -> str:
@@ -136,11 +135,11 @@ def _normalised(weights: Mapping[str, float], mass: float) -> Distribution:
 
 def _read_option(text: str, finish: str, options: Sequence[str], values: dict[float, str]) -> Reading:
     if not values:
-        return read_choice(text, finish, options)
+        return readers.ranking.read_choice(text, finish, options)
     # Only the options are answers, so a cut "4" is complete unless a cut could turn one of them into another.
-    if finish in CUT and PLAIN_NUMBER.fullmatch(_spelling(text)) and not one_begins_another(options):
+    if finish in CUT and PLAIN_NUMBER.fullmatch(_spelling(text)) and not readers.ranking.one_begins_another(options):
         finish = "stop"
-    reading = read_number(text, finish, min(values), max(values))
+    reading = readers.ranking.read_number(text, finish, min(values), max(values))
     if not isinstance(reading.value, float):
         return reading
     return Reading(values[reading.value], "ok") if reading.value in values else OUT_OF_RANGE

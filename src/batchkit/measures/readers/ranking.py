@@ -16,16 +16,16 @@ from itertools import pairwise
 from operator import attrgetter
 
 from batchkit.measures.readers import claims, prose
-from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, Claim
+from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, VERDICTS, Claim
 from batchkit.measures.readers.mentions import Labels, Mention, Numbers
 from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, UNREAD, Reading, missing
-from batchkit.measures.readers.vocabulary import roles
+from batchkit.measures.readers.vocabulary import DISCLAIMER, REFUSAL, SECOND_THOUGHT, WITHDRAWN, roles
 
 Finder = Numbers | Labels
 numbers_on = lru_cache(maxsize=1024)(Numbers)
 labels_of = lru_cache(maxsize=1024)(Labels)
 
-_RANK = attrgetter("rank")
+_RANK, _LAYOUT, _IS_KEY = attrgetter("rank"), attrgetter("layout"), attrgetter("lead.is_key")
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
 ERROR = re.compile(r"\W*+(?:\w{0,30}(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)")
 _PREAMBLE = re.compile(r"\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\*\s+|(?:python|json|text)\n|<\|\w+\|>\s*")
@@ -37,12 +37,12 @@ _WRAPPING = re.compile(r"\\(?:text|math)\w*|[{}]")
 _FORMULA = re.compile(r"\^(?!\{?\\circ)|.\+|frac|sqrt|\\pi")
 _UNFINISHED = re.compile(r"[.,]?|,? ?(?:[-/(]|or|to|out|out of)| ?(?:\([^()\n]{0,30}\) to|=[^.\n]{0,30}, ?\S*)")
 _MARKER = re.compile(r"\d[.)] ")
-_NEXT_ITEM = re.compile(r".{0,200}\n[-*( ]*\w(?:[.):]|\n|\Z)")
 _LIST_OPENING = re.compile(r"^...(?:first\b|step\b|.* 2[.)] |\*\*[^*]+(?:\*\*:|:\*\*)|.*\b(?:an ai|language model)\b)")
 _ENTRY = re.compile(r".{0,150}[-.:)(][ *]{0,3}")
 _WORD_BEFORE = re.compile(r"\b[a-zà-я]+ \Z")
-_KNOWN = (" the ", " those ", " these ", " all ")  # A number after these restates the question.
-_GIVEN = (*_KNOWN, " for ")  # And so it may after these.
+_GIVEN = (" the ", " those ", " these ", " all ", " for ", " after ")  # These restate the question.
+_JUDGED = re.compile(r"the (?:assistant|response|student|model|user)|助手|学生|アシスタント|모델")
+_RUN_ON = re.compile(r"answer(?: is|:) \W*(?:\d|\w\b|yes|no|true|false).{0,80}(?=\n+(?:q|question|problem):)")
 # What has begun here only backs up an answer: a bracket, a reason for a number, or a check.
 _SUPPORT = re.compile(r" \([^)\n]*\Z|\d[^\n.=]{0,30} (?:because|since) (?!.*\. ).*\Z|\b(?:check|verif)[^\n.]{0,30}:")
 
@@ -52,8 +52,7 @@ def read_number(text: str, finish: str, low: float | None, high: float | None) -
     if finish not in CUT and _BARE_NUMBER.fullmatch(text):
         return on_scale(float(text) + 0.0, low, high)
     reading = _read(text, finish, numbers_on(low, high))
-    is_off_scale = isinstance(reading.value, float) and not _is_on_scale(reading.value, low, high)
-    return OUT_OF_RANGE if is_off_scale else reading
+    return on_scale(reading.value, low, high) if isinstance(reading.value, float) else reading
 
 
 def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
@@ -68,18 +67,15 @@ def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
 
 def on_scale(value: float, low: float | None, high: float | None) -> Reading:
     """The reading of a number that is known to be the answer."""
-    return Reading(value, "ok") if _is_on_scale(value, low, high) else OUT_OF_RANGE
-
-
-def _is_on_scale(value: float, low: float | None, high: float | None) -> bool:
-    return (low is None or value >= low) and (high is None or value <= high) and math.isfinite(value)
+    is_on_scale = (low is None or value >= low) and (high is None or value <= high) and math.isfinite(value)
+    return Reading(value, "ok") if is_on_scale else OUT_OF_RANGE
 
 
 def unanswered(text: str, finish: str) -> Reading:
     """Why a reply in which no answer was found has no value: it declines, is empty or is cut, or else is `unread`."""
     opening = prose.tidy(text[: prose.WINDOW + 100]).lower()
-    only_disclaims = len(text) < 100 and "but" not in opening and prose.DISCLAIMER.search(opening)
-    declines = finish == "refusal" or only_disclaims or prose.REFUSAL.search(opening)
+    only_disclaims = len(text) < 100 and "but" not in opening and DISCLAIMER.search(opening)
+    declines = finish == "refusal" or only_disclaims or REFUSAL.search(opening)
     return missing(finish) if declines or finish in CUT or not text.strip() else UNREAD
 
 
@@ -90,54 +86,44 @@ def one_begins_another(labels: Sequence[str]) -> bool:
 
 def _read(reply: str, finish: str, finder: Finder) -> Reading:
     text = prose.tidy(reply)
-    if preamble := _PREAMBLE.match(text):
-        text = text[preamble.end() :]
+    text = text[preamble.end() :] if (preamble := _PREAMBLE.match(text)) else text
     lower = text.lower()
     # Most replies answer in their first lines, in words that many others share, and name no answer after them.
     reach = finder.reach(lower)
-    end = text.find("\n", reach, prose.WINDOW) if len(text) > 100 else -1
-    if end > 0 and (reading := _read_opening(text[:end], finder)):
-        return reading
-    if not text or (ERROR.match(lower) and "\n\n" not in text):
+    end = text.find("\n", reach, prose.WINDOW) + 1 if len(text) > 100 and finish not in CUT else 0
+    if end and (opening := _read_opening(text[:end], lower[:end], reach, "length", finder)).status == "ok":
+        return opening
+    if finder.kind != "rating" and ":" in lower and (run_on := _RUN_ON.search(lower)):  # The model asks itself more.
+        text, lower, finish = text[: run_on.end()], lower[: run_on.end()], "stop"
+    return _read_tidy(text, lower, reach, finish, finder)
+
+
+def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -> Reading:
+    if ERROR.match(lower) and "\n\n" not in text:
         return missing(finish)
-    may_have_box = "[" in lower or "{" in lower or "<" in lower or "@" in lower
-    if may_have_box and (reading := _read_boxes(text, lower, finder, reach)):
-        return reading
+    if "[" in lower or "{" in lower or "<" in lower or "@" in lower:
+        last_line = lower.rfind("\n", 0, reach) if finder.kind == "rating" else 0  # A judge may quote a `\boxed` sum.
+        boxes = [box.span(box.lastindex or 0) for box in _BOX.finditer(lower) if not box[2] or box.end() > last_line]
+        if boxed := {each for start, end in boxes if (each := _read_box(text[start:end], finder))}:
+            return boxed.pop() if len(boxed) == 1 else AMBIGUOUS
     is_cut = finish in CUT
     mentions = finder.find(text, lower, reach)
     # A cut may have fallen inside the last mention, or inside a range that it begins, whatever its value.
     while is_cut and mentions and _UNFINISHED.fullmatch(lower, mentions[-1].end) and not mentions[-1].scaled:
         mentions.pop()
-    found = _claims(text, lower, mentions, finder.kind, is_cut)
+    found = _claims(text, lower, mentions, finder, is_cut)
     if not is_cut and not any(map(_RANK, found)):
-        rare = _claims(text, lower, finder.find(text, lower, reach, rare=True), finder.kind, is_cut)
+        rare = _claims(text, lower, finder.find(text, lower, reach, rare=True), finder, is_cut)
         found = [claim for claim in rare if claim.rank >= STATED]
     reading = _settle(lower, mentions, found, finder.kind)
-    if is_cut and (reading is UNREAD or prose.SECOND_THOUGHT.search(lower, max(0, len(lower) - 25))):
+    if is_cut and (reading is UNREAD or SECOND_THOUGHT.search(lower, max(0, len(lower) - 25))):
         return missing(finish)
     if reading is UNREAD and not any(is_asserted(lower, mention, finder.kind) for mention in mentions):
         return unanswered(lower, finish)
     return reading
 
 
-@lru_cache(maxsize=4096)
-def _read_opening(line: str, finder: Finder) -> Reading | None:
-    """The answer of a reply's first lines, if it is so clear that no words after it could change it."""
-    lower = line.lower()
-    mentions = finder.find(line, lower)
-    found = _claims(line, lower, mentions, finder.kind, is_cut=True)
-    is_clear = len(mentions) == 1 and found and found[0].rank >= CLEAR and not mentions[0].unsure
-    return Reading(mentions[0].value, "ok") if is_clear and not ERROR.match(lower) else None
-
-
-def _read_boxes(text: str, lower: str, finder: Finder, reach: int) -> Reading | None:
-    """The answer that a reply's boxes agree on, if any of them holds one."""
-    boxes = _BOX.finditer(lower)
-    if finder.kind == "rating":  # A judge may quote the `\boxed` result of a sum, and rate it afterwards.
-        last_line = lower.rfind("\n", 0, reach)
-        boxes = (box for box in boxes if not box[2] or box.end() > last_line)
-    boxed = {each for box in boxes if (each := _read_box(text[slice(*box.span(box.lastindex or 0))], finder))}
-    return AMBIGUOUS if len(boxed) > 1 else next(iter(boxed), None)
+_read_opening = lru_cache(maxsize=4096)(_read_tidy)
 
 
 @lru_cache(maxsize=4096)
@@ -146,156 +132,127 @@ def _read_box(content: str, finder: Finder) -> Reading | None:
         return UNREAD  # The answer is a formula, and any other number is part of the working.
     content = _WRAPPING.sub(" ", content).strip()
     lower = content.lower()
-    inside = finder.find(content, lower) or finder.find(content, lower, rare=True)
+    inside = finder.find(content, lower, len(lower)) or finder.find(content, lower, len(lower), rare=True)
     if not inside or not (finder.kind == "quantity" or claims.lead_of(lower, inside[0], finder.kind)[1].opens):
         return None
     is_one = not inside[0].unsure and (len(inside) == 1 or (finder.kind == "name" and "=" not in content))
     return Reading(inside[0].value, "ok") if is_one else AMBIGUOUS
 
 
-def _claims(text: str, lower: str, mentions: list[Mention], kind: str, is_cut: bool) -> list[Claim]:
+def _claims(text: str, lower: str, mentions: list[Mention], finder: Finder, is_cut: bool) -> list[Claim]:
     """The claims of a text, less the items of its lists and, if it is cut, what was still being weighed."""
-    found, has_layout = [], False
-    for mention in mentions:
-        if claim := claims.claim(text, lower, mention, kind):
-            found.append(claim)
-            has_layout |= claim.layout is not None
-    if has_layout:
-        found = _without_items(lower, found, is_cut)
+    kind = finder.kind
+    found = [claim for mention in mentions if (claim := claims.claim(text, lower, mention, kind))]
+    for layout in set(map(_LAYOUT, found)) - {None}:
+        if items := set(map(id, _items(lower, found, layout, is_cut))):
+            found = [claim for claim in found if id(claim) not in items]
     if kind == "quantity":
         _rank_working(lower, mentions, found, is_cut)
-    if not is_cut:
-        return found
+    elif kind == "rating" and any(map(_IS_KEY, found)):
+        # "The correct answer is 5" is a judge's working, unless the scale may be one of numbered options.
+        may_be_option = finder.size <= 5 and not is_cut and not _JUDGED.search(lower)
+        found = [claim for claim in found if may_be_option or not claim.lead.is_key]
     weighed = STATED if kind == "name" else HINTED
-    return [each for each in found if each.rank > (weighed if each.begins else HINTED)]
+    return [each for each in found if each.rank > (weighed if each.begins else HINTED)] if is_cut else found
 
 
-def _without_items(lower: str, found: list[Claim], is_cut: bool) -> list[Claim]:
-    """The claims that are not the items of a list."""
-    if len(found) == 1:
-        return [] if found[0].layout and _numbers_a_remark(lower, found[0], is_cut) else found
-    items = {id(claim) for claim in found if claim.layout and _numbers_a_remark(lower, claim, is_cut)}
-    for layout in {claim.layout for claim in found} - {None}:
-        members = [claim for claim in found if claim.layout == layout]
-        values = [claim.mention.value for claim in members]
-        if len(set(values)) > 1:
-            # An answer may stand before a list that has it again, or be announced by "the answer is:".
-            is_before = values[0] in values[1:] and len(set(values)) == len(values) - 1 and members[0].begins == 0
-            items.update(id(each) for each in members[is_before:] if not _is_announced(lower, each, members))
-    return [claim for claim in found if id(claim) not in items]
-
-
-def _is_announced(lower: str, claim: Claim, members: list[Claim]) -> bool:
-    follows_is = claim.lead.roles.endswith("C:")
-    is_labelled = claim.mention.value != 1 and claim.lead.label >= (CLEAR if follows_is else FINAL)
-    is_apart = not _NEXT_ITEM.match(lower, claim.mention.end)  # Or else all of the list is announced.
-    return (is_labelled and is_apart) or (follows_is and claim is members[-1])
+def _items(lower: str, found: list[Claim], layout: str | None, is_cut: bool) -> list[Claim]:
+    """The claims in one layout that are the items of a list."""
+    members = [claim for claim in found if claim.layout == layout]
+    values = [claim.mention.value for claim in members]
+    if len(set(values)) == 1:
+        return [claim for claim in members if _numbers_a_remark(lower, claim, is_cut)]
+    # An answer may stand before a list that has it again.
+    is_before = values[0] in values[1:] and len(set(values)) == len(values) - 1 and members[0].begins == 0
+    return members[is_before:]
 
 
 def _numbers_a_remark(lower: str, claim: Claim, is_cut: bool) -> bool:
     """Whether a lone "1." is a list's marker, as in "1. I have no family". In mid-text, any digit may be."""
     start = claim.mention.start
+    if is_cut and claim.begins and claims.NEXT_ITEM.match(lower, start):  # The rest of its list was cut off.
+        return True
     if not (_MARKER.match(lower, start) if start else lower.startswith(("1. ", "1) "))):
         return False
     remark = lower[start : prose.sentence_end(lower, start + 3) + 2]
     is_prose = start > 0 and len(remark) > 32 and (is_cut or not claim.lead.label)
-    return is_prose or any(each.search(remark) for each in (_LIST_OPENING, prose.DISCLAIMER, prose.REFUSAL))
+    return is_prose or any(each.search(remark) for each in (_LIST_OPENING, DISCLAIMER, REFUSAL))
 
 
 def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cut: bool) -> None:
-    """In a calculation, an answer with no label must close it: as its last result, or a conclusion's only number."""
+    """In a calculation, an answer with no label opens the reply or closes it."""
     closing = len(lower) if is_cut else prose.sentence_start(lower, len(lower.rstrip(" .*$\n\\]")))
-    last = prose.sentence_start(lower, mentions[-1].start) if mentions else closing
-    ends_in_formula = _FORMULA.search(lower, closing)
-    if 0 < closing - last < prose.WINDOW and claims.lead_of(lower, mentions[-1], "quantity")[1].concludes:
-        closing = closing if is_cut or ends_in_formula else last  # A courtesy may follow the conclusion.
+    if found and not is_cut and found[-1].lead.concludes and not _FORMULA.search(lower, closing):
+        closing = found[-1].begins if closing - found[-1].begins < prose.WINDOW else closing  # A courtesy may follow.
     results = [m for m in mentions if lower[max(0, m.start - 6) : m.start].rstrip(" $*€£").endswith(("=", ">>"))]
-    closers = {mention.value for mention in mentions if mention.start >= closing}
-    new = closers - {m.value for m in mentions if m.start < closing or lower.endswith(_GIVEN, 0, m.start)}
+    closers = [m for m in mentions if m.start >= closing and not lower.endswith(_GIVEN, 0, m.start)]
+    new = {m.value for m in closers} - {m.value for m in mentions if m.start < closing}
     for claim in found:
         mention = claim.mention
-        if mention.start < closing and claim.lead.label < CLEAR and results:
-            is_first = claim.begins == 0 and mention.start < results[0].start and not claim.lead.label
+        if mention.start < closing and claim.lead.label < CLEAR and (results or claim.rank == HINTED):
+            is_first = claim.begins == 0 and not claim.lead.label and (not results or mention.start < results[0].start)
             claim.rank = claim.rank if is_first else NONE
-        elif mention.start < closing and claim.rank < CLEAR:
-            is_step = ends_in_formula or (claim.rank == HINTED and closers - {mention.value})
-            claim.rank = NONE if is_step else claim.rank
         elif mention.start >= closing and claim.rank < STATED and is_asserted(lower, mention, "quantity"):
             is_result = results and results[-1].value == mention.value
             is_result = is_result and (not new or mention is results[-1] is mentions[-1])
             is_aside = is_result and _SUPPORT.search(lower, max(0, mention.start - prose.WINDOW), mention.start)
             is_result = is_result and (not is_aside or mention.value == mentions[0].value)  # "6 (6 x 8 = 48)"
-            is_whole_reply = closing == 0 and "I" not in claim.lead.roles
-            is_alone = len(closers) == 1 and (claim.lead.concludes or claim.rank == HINTED or is_whole_reply)
-            is_new = not lower.endswith(_KNOWN, 0, mention.start)
-            claim.rank = STATED if is_result or (is_alone and is_new) else NONE
+            is_said = claim.lead.concludes or claim.rank == HINTED or (closing == 0 and "I" not in claim.lead.roles)
+            is_alone = is_said and len(closers) == 1 and mention is closers[0]
+            claim.rank = STATED if is_result or is_alone else NONE
 
 
 def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) -> Reading:
-    leaders = found
-    if len(found) > 1:
-        best = max(map(_RANK, found))
-        leaders = [claim for claim in found if claim.rank == best]
-    if not leaders or leaders[0].rank == NONE or _is_under_protest(lower, leaders[0], kind):
+    best = max(map(_RANK, found)) if found else NONE
+    leaders = [claim for claim in found if claim.rank == best] if len(found) > 1 else found
+    if best == NONE or _is_doubtful(lower, leaders[-1], mentions, kind):
         return UNREAD
-    answer = leaders[-1]
+    answer, value = leaders[-1], leaders[-1].mention.value
     if len(leaders) > 1 and answer.follows == "ends" and (answer.lead.label or answer.lead.concludes):
-        leaders = _not_overruled(lower, leaders)
-    if answer.follows in ("wins", "liked") and _is_in_a_name(lower, answer.mention, mentions):
-        return UNREAD
-    value, end = answer.mention.value, answer.mention.end
+        # It overrules what came before a "wait" and, if it closes the reply, what was said only in prose.
+        since = max((each.start() for each in SECOND_THOUGHT.finditer(lower, 0, answer.mention.start)), default=0)
+        leaders = [claim for claim in leaders if claim.mention.start >= since]
+        if len(lower) - answer.mention.end < 8:
+            is_entry = answer.lead.roles in ("A:", "R:")
+            leaders = [c for c in leaders if c.follows != "wins" and (not is_entry or c.lead.roles[-1:] in ("", ":"))]
     for leader in leaders:
         if leader.mention.unsure or leader.mention.value != value:
-            return AMBIGUOUS if answer.rank >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
-    if mentions and mentions[-1].start > end:
+            return AMBIGUOUS if best >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
+    if mentions and mentions[-1] is not answer.mention:
         claimed = {id(claim.mention): claim for claim in found}
         for other in mentions:
-            is_rival = other.start > end and other.value != value
+            is_rival = other.start > answer.mention.end and other.value != value
             if is_rival and (objection := _contests(lower, answer, other, claimed.get(id(other)), kind)):
                 return objection
     return Reading(value, "ok")
 
 
-def _not_overruled(lower: str, leaders: list[Claim]) -> list[Claim]:
-    """The last claim overrules those before a "wait". A closing "Answer: B" also overrules what the prose has said."""
-    last = leaders[-1]
-    since = max((each.start() for each in prose.SECOND_THOUGHT.finditer(lower, 0, last.mention.start)), default=0)
-    leaders = [claim for claim in leaders if claim.mention.start >= since]
-    if len(lower) - last.mention.end >= 8:
-        return leaders
-    if last.lead.roles in ("A:", "R:"):
-        leaders = [claim for claim in leaders if claim.lead.roles.endswith(":") or claim.lead.opens]
-    return [claim for claim in leaders if claim.follows != "wins"]
-
-
-def _is_in_a_name(lower: str, letter: Mention, mentions: list[Mention]) -> bool:
-    """Whether a letter ends a name, as in "Plan B". It does not if the reply has a "Plan A" too."""
-    word = letter.end - letter.start == 1 and _WORD_BEFORE.search(lower, max(0, letter.start - 20), letter.start)
-    if not word or roles(word[0]) != "w":
-        return False
-    return not any(other.value != letter.value and lower.endswith(word[0], 0, other.start) for other in mentions)
-
-
-def _is_under_protest(lower: str, answer: Claim, kind: str) -> bool:
-    """Whether the reply declines, and its answer is only a hint, a line of the legend, or comes long afterwards."""
+def _is_doubtful(lower: str, answer: Claim, mentions: list[Mention], kind: str) -> bool:
+    """Whether an answer is the letter of a lone "Plan B", a buried entry, or weak or late after a refusal."""
+    start, end = answer.mention.start, answer.mention.end
+    noun = answer.follows in VERDICTS and end - start == 1 and _WORD_BEFORE.search(lower, max(0, start - 20), start)
+    if noun and roles(noun[0]) == "w":
+        return len({other.value for other in mentions if lower.endswith(noun[0], 0, other.start)}) == 1
     if answer.rank == HINTED or (answer.layout == "=" and len(lower) < 100):
-        return bool(prose.REFUSAL.search(lower, 0, 2 * prose.WINDOW))
-    is_late = answer.mention.start > 2.5 * prose.WINDOW and kind in ("word", "rating")
-    return is_late and bool(prose.REFUSAL.search(lower, 0, prose.WINDOW // 2))
+        is_buried = answer.lead.roles.endswith(":") and answer.begins and len(lower) - end > 60 and lower[0] != "{"
+        return bool(is_buried or REFUSAL.search(lower))
+    is_late = start > 2.5 * prose.WINDOW and kind in ("word", "rating")
+    return is_late and bool(REFUSAL.search(lower, 0, prose.WINDOW // 2))
 
 
 def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, kind: str) -> Reading | None:
     """Why a later mention of another value leaves the answer in doubt, if it does."""
-    if answer.rank == HINTED and answer.layout == ":":  # A heading is an answer only if no other option is named.
-        return UNREAD
     if claim is None and (answer.rank > STATED or kind != "name"):
         return None
     if claim and corrects(lower, answer.mention, other):
         return AMBIGUOUS
     lead = claim.lead if claim else claims.lead_of(lower, other, kind)[1]
-    if lead.denies and not (answer.rank == HINTED and claim and claim.follows == "wins"):
+    is_verdict = claim and claim.follows in VERDICTS
+    if answer.rank == HINTED:  # A hint holds only where the reply puts nothing else forward.
+        return UNREAD if is_verdict or answer.layout == ":" or not lead.denies else None
+    if lead.denies:
         return None
-    may_be_marker = kind == "rating" and answer.layout in (".", ":", ")")  # "1. Talkative: 4"
+    may_be_marker = answer.layout == ":" or (kind == "rating" and answer.layout in (".", ")"))  # "1. Talkative: 4"
     is_closed = claim and claim.follows in ("ends", "pause")
     if may_be_marker and is_closed and _ENTRY.fullmatch(lower, answer.mention.end, other.start):
         return AMBIGUOUS
@@ -305,22 +262,20 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         between = lead.roles.removeprefix(answer.lead.roles)
         if answer.follows == "unit" and answer.lead.label and not between.strip("waLC"):
             return None if lower.endswith((*_GIVEN, " in ", "("), 0, other.start) else UNREAD  # "3 boxes hold 12 pens"
-        return AMBIGUOUS if answer.rank == HINTED or (claim and is_paired and is_alike) else None
+        return AMBIGUOUS if claim and is_paired and is_alike else None
     if answer.rank >= (FINAL if kind == "quantity" else CLEAR) and answer.lead.label:
-        is_rated = claim and claim.rank >= CLEAR and "R" in lead.roles and "A" in answer.lead.roles
+        is_rated = claim and claim.rank >= CLEAR and "R" in lead.roles and "R" not in answer.lead.roles
         return UNREAD if is_rated else None  # "The final answer is 6" may be that of the work being rated.
-    is_next_entry = claim and claim.layout == "entry" and answer.lead.roles.endswith(":")
-    is_last_word = claim and claim.rank and (lead.concludes or is_next_entry)
-    is_verdict = claim and claim.follows in ("wins", "liked") and (claim.rank or answer.rank == HINTED)
-    is_another = (lead.concludes or (lead.has_article and kind == "rating")) and kind != "quantity"
-    return UNREAD if is_verdict or is_last_word or (is_another and answer.rank <= STATED) else None
+    is_another = claim and claim.rank and (is_verdict or lead.concludes or answer.lead.roles.endswith(":"))
+    is_conclusion = answer.rank == STATED and kind != "quantity" and (lead.concludes or lead.describes)
+    return UNREAD if is_another or is_conclusion else None
 
 
 def corrects(lower: str, answer: Mention, other: Mention) -> bool:
     is_near = other.value != answer.value and other.start - answer.end < prose.WINDOW
-    return is_near and bool(prose.SECOND_THOUGHT.search(lower, answer.end, other.end + 1))
+    return is_near and bool(SECOND_THOUGHT.search(lower, answer.end, other.end + 1))
 
 
 def is_asserted(lower: str, mention: Mention, kind: str) -> bool:
     is_denied = claims.lead_of(lower, mention, kind)[1].denies
-    return not (mention.unsure or is_denied or prose.WITHDRAWN.match(lower, mention.end))
+    return not (mention.unsure or is_denied or WITHDRAWN.match(lower, mention.end))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 # Raise this with any change to what a reader gives for some reply. Stored readings of another version are not used.
-READER_VERSION = 7
+READER_VERSION = 8
 
 STATUSES = (
     "ok",

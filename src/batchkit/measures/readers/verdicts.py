@@ -4,10 +4,6 @@ The JSON may be bare, fenced or wrapped in prose. Where there is none, a plain a
 reply would be. Null or "none given" is `no_answer`. Everything else that is not a valid answer is `judge_failed`: an
 empty or cut-off verdict, answers that conflict, one off the scale or of the wrong type, and the judge's own refusal.
 A string that spells exactly a valid answer ("3", "true") is that answer; `true` is not 1, nor 1 `true`.
-
-An extracted answer needs a quote that is in the judged text, give or take white space, letter case, typographic marks
-and emphasis. At that place the judged text must have the number or label as a whole token, and not as an end of the
-scale, as one of several on offer, negated, supposed, or in a refusal.
 """
 
 import json
@@ -16,28 +12,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from batchkit.expr.values import PLAIN_NUMBER
-from batchkit.measures.readers import claims, prose
-from batchkit.measures.readers.mentions import Mention
-from batchkit.measures.readers.ranking import (
-    ERROR,
-    Finder,
-    corrects,
-    is_asserted,
-    labels_of,
-    numbers_on,
-    on_scale,
-    read_choice,
-    read_number,
-)
+from batchkit.measures import readers
+from batchkit.measures.readers import prose
 from batchkit.measures.readers.reading import CUT, Reading
 
 Answer = str | Sequence[str] | tuple[float | None, float | None]
 
-_PLURAL = re.compile(r" (?!is\b|was\b|as\b)[a-z]+s\b")
 _FAILED = Reading(None, "judge_failed")
 _NONE_GIVEN = Reading(None, "no_answer")
 _TRUTH = {"yes": True, "true": True, "no": False, "false": False}
-_DIGITS = re.compile(r"\d[\d.,]*(?<![.,])")
 _OBJECT_START = re.compile(r"\{\s*+[\"'}]")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[{}]', re.S)
 _UNDECIDED = re.compile(
@@ -68,9 +51,10 @@ def read_verdict(text: str, finish: str, answer: Answer, *, extract: bool = Fals
     afterword = _read_plain(text.rpartition("}")[2], finish, answer)
     if afterword.status == "ok" and afterword != reading:
         return _FAILED
-    if extract and reading.status == "ok" and not _is_quoted(reading, verdicts[-1].get("quote"), judged, answer):
-        return _FAILED
-    return reading
+    if not extract or reading.status != "ok":
+        return reading
+    quote = verdicts[-1].get("quote")
+    return reading if readers.quotes.bears_out(quote, judged, reading, _scale(answer), _labels(answer)) else _FAILED
 
 
 def json_fields(text: str, key: str) -> list[object]:
@@ -82,7 +66,8 @@ def json_fields(text: str, key: str) -> list[object]:
 def read_prose(text: str, finish: str, answer: Answer) -> Reading:
     """The answer that a text gives, as `number` or `choice` reads it."""
     scale = _scale(answer)
-    reading = read_number(text, finish, *scale) if scale else read_choice(text, finish, _labels(answer))
+    ranking = readers.ranking
+    reading = ranking.read_number(text, finish, *scale) if scale else ranking.read_choice(text, finish, _labels(answer))
     return Reading(_TRUTH[str(reading.value)], "ok") if answer == "boolean" and reading.status == "ok" else reading
 
 
@@ -136,7 +121,7 @@ def read_field(value: object, answer: Answer) -> Reading:
     spelled = prose.plain(str(value)).casefold()
     if scale := _scale(answer):
         if PLAIN_NUMBER.fullmatch(spelled) or isinstance(value, float):
-            reading = on_scale(float(spelled), *scale)
+            reading = readers.ranking.on_scale(float(spelled), *scale)
             return reading if reading.status == "ok" else _FAILED
     else:
         for label in _labels(answer):
@@ -168,47 +153,8 @@ def declines_beside_json(text: str) -> bool:
 def _opens_by_declining(text: str) -> bool:
     """Whether the judge itself declines at once. Further on, such words are usually about the judged reply."""
     opening = text[: prose.sentence_end(text, 10)].lower()
-    return bool(re.search(r"\bi\b", opening) and prose.REFUSAL.search(opening))
+    return bool(re.search(r"\bi\b", opening) and readers.vocabulary.REFUSAL.search(opening))
 
 
 def _declines(verdict: str) -> bool:
     return _opens_by_declining(verdict) or bool(_UNDECIDED.search(verdict))
-
-
-def _is_quoted(reading: Reading, quote: object, judged: str, answer: Answer) -> bool:
-    words = prose.plain(quote).split() if isinstance(quote, str) else []
-    if not words:
-        return False
-    judged = prose.plain(judged)
-    covered = bytearray(len(judged))
-    for match in re.finditer(r"\s+".join(map(re.escape, words)), judged, re.I):
-        covered[match.start() : match.end()] = b"\1" * len(match[0])
-    if answer == "boolean":
-        return any(covered)
-    scale = _scale(answer)
-    finder = numbers_on(*scale) if scale else labels_of(tuple(_labels(answer)))
-    for mention in _possible_answers(judged, finder):
-        # The quote need not have a number's sign or the "/7" after it.
-        digits = _DIGITS.search(judged, mention.start, mention.end) if scale else None
-        start, end = digits.span() if digits else (mention.start, mention.end)
-        if mention.value == reading.value and all(covered[start:end]):
-            return True
-    return False
-
-
-def _possible_answers(text: str, finder: Finder) -> list[Mention]:
-    """The places in a plain text that a judge may point to as the answer: more than the readers would accept."""
-    lower = text.lower()
-    if ERROR.match(lower):
-        return []
-    found, declines = [], prose.REFUSAL.search(lower)
-    for mentions in (finder.find(text, lower), finder.find(text, lower, rare=True)):
-        for index, mention in enumerate(mentions):
-            claim = claims.claim(text, lower, mention, finder.kind)
-            is_given = bool(claim and claim.rank >= claims.STATED)
-            counts_things = finder.kind == "rating" and not claim and _PLURAL.match(lower, mention.end)
-            is_replaced = any(corrects(lower, mention, other) for other in mentions[index + 1 : index + 4])
-            is_meant = is_given or (is_asserted(lower, mention, finder.kind) and not (declines or counts_things))
-            if is_meant and not mention.unsure and not is_replaced:
-                found.append(mention)
-    return found

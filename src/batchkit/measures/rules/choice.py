@@ -1,7 +1,7 @@
 """`choice`: the label that a reply chooses."""
 
+from batchkit.measures import readers
 from batchkit.measures.readers.captures import compared
-from batchkit.measures.readers.ranking import read_choice
 from batchkit.measures.readers.reading import Reading
 from batchkit.measures.rules.rule import KeyedSettings, Rule, RuleInput, never
 
@@ -11,7 +11,7 @@ class ChoiceSettings(KeyedSettings):
 
 
 def read(settings: ChoiceSettings, reply: RuleInput) -> Reading:
-    reading = read_choice(reply.text, reply.finish, settings["choice"])
+    reading = readers.ranking.read_choice(reply.text, reply.finish, settings["choice"])
     return compared(reading, settings["equals"]) if "equals" in settings else reading
 
 

@@ -1,7 +1,7 @@
 """`number`: the number that a reply gives as its answer."""
 
+from batchkit.measures import readers
 from batchkit.measures.readers.captures import compared
-from batchkit.measures.readers.ranking import read_number
 from batchkit.measures.readers.reading import Reading
 from batchkit.measures.rules.rule import KeyedSettings, Rule, RuleInput, never
 
@@ -12,7 +12,7 @@ class NumberSettings(KeyedSettings):
 
 def read(settings: NumberSettings, reply: RuleInput) -> Reading:
     low, high = settings["number"]
-    reading = read_number(reply.text, reply.finish, low, high)
+    reading = readers.ranking.read_number(reply.text, reply.finish, low, high)
     return compared(reading, settings["equals"]) if "equals" in settings else reading
 
 
