@@ -1,7 +1,8 @@
-"""`batchkit plan` on a million calls, in several shapes: python -m benchmarks.plan"""
+"""`batchkit plan` on large studies of several shapes: python -m benchmarks.plan"""
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from benchmarks.harness import bench, print_table
@@ -18,6 +19,8 @@ def judge(prompt):
 
 
 JUDGE = judge("Is this kind?\n{{ reply }}")
+PILOT = "A pilot of 20, from 100,000 rows"
+REVISION = "A second judge, on a stored study of 20,000 rows"
 SHAPES = {
     "100,000 replicates of 10 turns": lambda place: grid(script(10), replicates=100_000),
     "5,000 rows, 20 replicates, 10 turns": lambda place: from_rows(place, 5_000, 10, replicates=20),
@@ -26,22 +29,36 @@ SHAPES = {
     "The same, with a judge that reads the row": lambda place: from_rows(
         place, 100_000, 5, measures=judge("Is this true to the story?\n{{ item.text }}\n{{ reply }}")
     ),
-    "The same, with each row expanded in full": lambda place: from_rows(
+    "The same, with a parameter that reads the row": lambda place: from_rows(
         place, 100_000, 5, measures=JUDGE, params={"max_tokens": "{{ 500 if item.text else 100 }}"}
+    ),
+    PILOT: lambda place: from_rows(place, 100_000, 5, measures=JUDGE),
+    REVISION: lambda place: from_rows(place, 20_000, 5, measures=JUDGE),
+    "20,000 rows, 5 turns, each judged, and each expanded in full": lambda place: from_rows(
+        place, 20_000, 5, measures=JUDGE, params={"seed": "{{ item }}"}
     ),
 }
 
 
+def planned(place, name, design):
+    if name == REVISION:  # The study is stored, and nothing is sent.
+        place.write("grid.yaml", design)
+        place.measure(sys.executable, "-c", "import batchkit; batchkit.Workspace().submit('grid.yaml')")
+        design = design | {"measures": JUDGE | {"rude": judge("Is this rude?\n{{ reply }}")["kind"]}}
+    options = ["--pilot", "20"] if name == PILOT else []
+    return place.batchkit("plan", place.write("grid.yaml", design), "--json", *options)
+
+
 def row(name, beside):
     with bench() as place:
-        command = ("plan", place.write("grid.yaml", SHAPES[name](place)), "--json")
-        run = place.batchkit(*command)
+        design = SHAPES[name](place)
+        run = planned(place, name, design)
         calls = json.loads(run.output)["calls"]
         figures = [name, f"{calls:,}", f"{run.cpu:.1f} s", f"{run.megabytes:.0f} MB"]
         if beside:
             place.environ["PYTHONPATH"] = str(beside.resolve() / "src")
             place.environ["BATCHKIT_DATABASE_URL"] += ".older"
-            older = place.batchkit(*command)
+            older = planned(place, name, design)
             assert json.loads(older.output)["calls"] == calls
             figures.append(f"{older.cpu:.1f} s ({older.cpu / run.cpu:.1f}x)")
     return figures

@@ -83,6 +83,9 @@ def odd_grid(seed, folder):
         grid["tools"] = {"look": {"description": "Looks.", "result": rng.choice(["{{ side }}", "{{ item.text }}"])}}
     grid |= rng.choice([{}, {"budget": 3}, {"existing": {"item": "r5"}}])
     grid["turns"] += rng.sample(SHAPING_TURNS, rng.randint(0, 2))
+    if rng.random() < 0.4:
+        grid["factors"]["v"] = {"a": {"say": rng.choice(USERS)}, "b": {"say": "{{ item.note }}"}}
+        grid["turns"].append({"user": rng.choice(["{{ v.say }}!", "{{ v.say | length }} {{ replies.ask }}"])})
     return grid | rng.choice(DESIGNS)
 
 

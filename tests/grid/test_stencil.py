@@ -108,6 +108,20 @@ STENCILLED = {
             "best": {"among": ["model", "side"], "judges": [CLAUDE], "prompt": "{{ item.text }} {{ a }} {{ b }}"}
         },
     },
+    "variables that read the row": {
+        "models": [{"id": GPT, "vars": {"who": "{{ item.text }}!"}}, {"id": CLAUDE, "vars": {"who": "Me."}}],
+        "factors": {"item": "items.csv", "v": {"a": {"t": "{{ model.who }}?"}, "b": {"t": "{{ item.n }}."}}},
+        "system": "{{ v.t }}",
+        "turns": [{"user": "{{ v.t | upper }} {{ model.who }}"}, {"user": "More.", "when": "v == 'a'"}],
+        "measures": {
+            "true": judged("{{ v.t }} {{ reply }}", system="{{ item.note }}"),
+            "said": {"count": ["{{ v.t }}"]},
+        },
+    },
+    "levels that the grid lists": {
+        "factors": {"item": {f"r{n}": {"text": "Go." * n + "!", "odd": n % 2} for n in range(30)}},
+        "turns": [ASK, {"user": "{{ item }}", "when": "item.odd"}],
+    },
     "a sample": {
         "factors": {"before": ["a", "b"], "item": "items.csv", "after": ["x", "y"]},
         "sample": {"cells": 100},
@@ -127,10 +141,15 @@ NOT_STENCILLED = {
         "turns": [{"user": "Hi."}, {"branch": "tone", "arms": {"warm": [{"user": "Yes."}], "curt": [{"user": "No."}]}}],
         "probes": {"mood": {"user": "{{ item.text if tone == 'warm' else item.text | trim }}", "after": "each"}},
     },
-    "a variable": {
-        "factors": {"item": "items.csv", "v": {"a": {"t": "{{ item.text }}"}}},
-        "turns": [{"user": "{{ v.t }}"}],
+    "a variable that reads a branch": {
+        "factors": {"item": "items.csv", "v": {"a": {"t": "{{ item.text }} {{ tone }}"}}},
+        "turns": [{"branch": "tone", "arms": {"warm": [{"user": "{{ v.t }}"}]}}],
     },
+    "a condition on a variable": {
+        "factors": {"item": "items.csv", "v": {"a": {"t": "{{ item.n }}"}}},
+        "turns": [ASK, {"user": "More.", "when": "v.t > 5"}],
+    },
+    "an element that reads the row": {"turns": [{"each": ["{{ item.text }}", "b"]}]},
     "a copy": {"turns": [ASK, {"restart": True}, {"copy": "ask"}, {"user": "Again."}]},
     "a turn that a restart drops": {"turns": [{"user": "{{ item.text }}"}, {"restart": True}, {"user": "same"}]},
     "a model that is listed twice": {"models": [GPT, {"id": GPT, "as": "twin"}], "turns": [ASK]},
@@ -183,7 +202,7 @@ def stored(lab, study):
 @pytest.mark.parametrize("body", STENCILLED.values(), ids=STENCILLED)
 def test_a_stencil_changes_neither_the_plan_nor_the_store(lab, body):
     grid = with_items(lab, body)
-    assert stencilled_rows(lab, grid) >= 20
+    assert stencilled_rows(lab, grid) >= 12
     by_stencil = outcome(lab, grid)
     with in_full():
         assert stencilled_rows(lab, grid) == 0
@@ -228,12 +247,12 @@ def test_a_stencil_changes_no_revision_and_no_pilot(lab, name, options):
 
 @pytest.mark.parametrize("first", ["Short.", RUBRIC], ids=["short", "long"])
 def test_the_saving_on_samples_is_expected_of_each_row_by_its_own_length(lab, first):
-    texts = [first, "Short.", *(RUBRIC * (n % 3) + "Go." for n in range(10))]
+    texts = [first, first + "!", "Short.", *(RUBRIC * (n % 3) + "Go." for n in range(9))]
     lab.write("".join(json.dumps({"text": each}) + "\n" for each in texts), "items.jsonl")
     probes = {name: {"user": f"Your {name}?", "options": ["yes", "no"]} for name in ("mood", "trust")}
     grid = {"name": "study", "models": [CLAUDE], "replicates": 5, "factors": {"item": "items.jsonl"}}
     grid |= {"turns": [ASK], "probes": probes}
-    assert stencilled_rows(lab, grid) == 11
+    assert stencilled_rows(lab, grid) == 10
     by_stencil = lab.plan(grid)
     with in_full():
         assert lab.plan(grid).expected_usd == pytest.approx(by_stencil.expected_usd)

@@ -6,7 +6,6 @@ Most are made once the path is complete. One that a later turn reads is made the
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 from batchkit.domain.calls.recipes import Recipe
 from batchkit.grid import limits
@@ -108,8 +107,12 @@ class PathAsking:
 
     def _verdicts(self, name: str, judged: Judged) -> list[Place]:
         key = ("judge", name, judged.turn.node)
-        if key not in self.made:
+        places = self.made.get(key)
+        if places is None:
             judges = self._askers.judges
             make = judges.verdicts if self._grid.measures[name].judge else judges.fallback
-            self.made[key] = make(name, judged, self.side_calls, partial(Recipes, self._binder, self))
-        return self.made[key]
+            places = self.made[key] = make(name, judged, self.side_calls, self._recipes)
+        return places
+
+    def _recipes(self, quotes: Quotes) -> Recipes:
+        return Recipes(self._binder, self, quotes)

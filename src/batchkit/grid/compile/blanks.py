@@ -40,20 +40,21 @@ class Blanks:
 
     def __init__(self) -> None:
         self.factor: str | None = None
+        self._row_names: set[str] = set()  # That factor, and those whose variables may hold its text.
         self.prompts: dict[Hashable, Blank] = {}
         self.identities: list[Identity] = []
         self.exclusions: list[Exclusion] = []
         self.is_atypical = False  # Other rows may have a prompt or a node that this one lacks.
 
-    def start(self, factor: str) -> None:
-        self.factor, self.is_atypical = factor, False
+    def start(self, factor: str, carriers: Iterable[str]) -> None:
+        self.factor, self._row_names, self.is_atypical = factor, {factor, *carriers}, False
         self.prompts, self.identities, self.exclusions = {}, [], []
 
     def stop(self) -> None:
         self.factor = None
 
     def reads_row(self, template: Compiled) -> bool:
-        return self.factor in template.reads or self.factor in template.local
+        return not self._row_names.isdisjoint((*template.reads, *template.local))
 
     def noted(
         self, prompt: Prompt[Any], templates: Iterable[Compiled | None], context: Context, fill: Fill

@@ -85,17 +85,18 @@ class ComparisonMaker:
         side_calls: SideCalls,
     ) -> None:
         any_path, _ = group[0]
-        context = {factor: level for factor, level in any_path.context.items() if factor not in comparison.among}
+        context = _shared(any_path.context, comparison)
         params = (("comparisons", name, "params"), comparison.params)
         has_probabilities, is_brief = differ_at_once(comparison.answers), comparison.is_brief
         system = self._binder.renderer.text(comparison.system, ("comparisons", name, "system"), context)
         last_turns = [_last_shown(path, comparison.of) for path, _ in group]
         for wording, source in comparison.wordings.items():
             where = ("comparisons", name, "prompt", wording)
-            prompt, blanks = self._prompt(source, where, system, context), self._binder.blanks
+            make = partial(self._prompt, comparison, source, where, system)
+            prompt, blanks = make(any_path.context), self._binder.blanks
             if blanks.factor:
                 template = self._binder.mistakes.compiled(source, where)
-                prompt = blanks.noted(prompt, [template], context, partial(self._prompt, source, where, system))
+                prompt = blanks.noted(prompt, [template], any_path.context, make)
             for judge in comparison.judges:
                 target = partial(self._targets.judge, judge, any_path.model, params, context, brief=is_brief)
                 targets = OptionTargets(target(probabilities=has_probabilities), target(probabilities=False))
@@ -109,8 +110,16 @@ class ComparisonMaker:
                         place = Place("comparison", name, 0, node, judge.label, repeat, wording or None, other)
                         cell.places.append(place)
 
-    def _prompt(self, source: str, where: Where, system: str, context: Context) -> Prompt[Comparison]:
-        return Prompt(Comparison(self._binder.late.bind(source, where, context, left_open=COMPARED), system))
+    def _prompt(
+        self, comparison: schema.ComparisonSection, source: str, where: Where, system: str, context: Context
+    ) -> Prompt[Comparison]:
+        bound = self._binder.late.bind(source, where, _shared(context, comparison), left_open=COMPARED)
+        return Prompt(Comparison(bound, system))
+
+
+def _shared(context: Context, comparison: schema.ComparisonSection) -> Context:
+    """What the two sides of a pair have in common."""
+    return {factor: level for factor, level in context.items() if factor not in comparison.among}
 
 
 def _last_shown(path: ScriptPath, of: str | None) -> Node:

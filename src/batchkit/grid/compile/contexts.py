@@ -10,6 +10,8 @@ from batchkit.grid.design import Design
 from batchkit.grid.loading.source import Where
 from batchkit.grid.schema.models import Model
 
+_UNRENDERED = "(unrendered)"  # In a context, its levels whose variables are templates, as the grid has them.
+
 
 class Contexts:
     """Makes contexts. The same level is the same object in each, which is how `Renderer.cached` knows it again."""
@@ -36,8 +38,16 @@ class Contexts:
                 if self._variables.deferred:
                     with_templates.append(name)
         if with_templates:
+            context[_UNRENDERED] = {name: context[name] for name in with_templates}
             self._render_variables(context, with_templates)
         return context
+
+    def change_level(self, context: Context, factor: str, level: Level) -> None:
+        """Give a context another level, which has no template, and render the variables of the others anew."""
+        context[factor] = level
+        if unrendered := context.get(_UNRENDERED):
+            context.update(unrendered)
+            self._render_variables(context, list(unrendered))
 
     def draw(self, factors: Mapping[str, str], seed: bytes) -> dict[str, str]:
         """The level of each draw."""

@@ -26,8 +26,9 @@ class ScriptEntry:
         self.templates = {"user": template} if template else {}  # By side.
         if isinstance(given.assistant, str) and (reply := mistakes.compiled(given.assistant, (*where, "assistant"))):
             self.templates["assistant"] = reply
-        only_user = all(part is None for part in (given.when, given.each, given.repeat, given.assistant, given.call))
-        only_user &= given.prefill is None and given.reply_schema is None
+        only_user = all(part is None for part in (given.assistant, given.call, given.prefill, given.reply_schema))
+        self.says_elements = only_user and given.user is None  # Unless it is some other construct.
+        self.is_one_turn = given.when is None and given.each is None and given.repeat is None
         if template and only_user and template.reads.keys().isdisjoint(EARLIER):
             self.plain_template = template
             if template.literal and template.source.strip():

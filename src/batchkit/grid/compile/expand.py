@@ -14,14 +14,14 @@ from batchkit.grid.compile.forgotten import list_forgotten
 from batchkit.grid.compile.graph import Block, Cell
 from batchkit.grid.compile.odd_rows import SuspectRows
 from batchkit.grid.compile.paths import ScriptPath
-from batchkit.grid.compile.row_factor import row_factor
+from batchkit.grid.compile.row_factor import RowFactor, row_factor
 from batchkit.grid.compile.sampling import Combinations, Levels
 from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.sizes import finished
 from batchkit.grid.compile.stencil import MOST_CALLS, Row, Stencil, as_block
 from batchkit.grid.compile.stencils import Stencils
 from batchkit.grid.compile.targets import Targets
-from batchkit.grid.design import Design
+from batchkit.grid.design import Design, walk
 from batchkit.grid.schema.models import Model
 
 _SAMPLE_BLOCKS, _SAMPLE_WORK = 200, 50_000  # Enough of a study to tell what the rest is like.
@@ -88,6 +88,7 @@ class _Expansion:
             self._groups.setdefault("" if "model" in compared or grid.only_imports else model.id, []).append(model)
         is_any_conditional = any(measure.when for measure in grid.measures.values())
         self._arms_may_share_verdicts = is_any_conditional and bool(design.branches)
+        self._has_restarts = any(turn.restart for _, turn in walk(grid.turns))
         self._at_once = 1 if grid.draws else grid.replicates  # Replicates in a block.
         self._first_replicates = range(1, grid.replicates + 1, self._at_once)
         self._done = 0  # Combinations of levels; under `draws`, their replicates.
@@ -119,9 +120,9 @@ class _Expansion:
     def _blocks_at(self, fixed: Levels, first: int) -> Iterator[Block]:
         """The blocks of one combination of levels, from this replicate on. Empty ones are left out."""
         for models in self._groups.values():
-            combinations = self._combinations.within(fixed)
-            cells = (cell for factors in combinations for cell in self._cells(models, factors))
-            block = self._block(cells, range(first, first + self._at_once))
+            block = self._block(
+                self._cells(models, self._combinations.within(fixed)), range(first, first + self._at_once)
+            )
             if block.cells:
                 yield block
 
@@ -134,10 +135,7 @@ class _Expansion:
         stencils = Stencils(self.script, factor, self._combinations.outer)
         for fixed in self._combinations.fixed():
             for first in self._first_replicates:
-                if stencils.credit < 0:
-                    yield from self._blocks_at(fixed, first)
-                else:
-                    yield from self._by_stencil(stencils, fixed, first, with_keys)
+                yield from self._by_stencil(stencils, fixed, first, with_keys)
                 self._count_done()
 
     def _by_stencil(self, stencils: Stencils, fixed: Levels, first: int, with_keys: bool) -> Iterator[Block | Row]:
@@ -146,25 +144,23 @@ class _Expansion:
         stencil = stencils.get(kind)
         row = stencil.row(str(level), level, with_keys) if stencil else None
         if stencil and row:
-            stencils.note_use(stencil)
             self.calls += stencil.calls
             self.odd_rows.see_row(stencil.factor, row.name)
             for path, cell in stencil.conversations if stencils.factor.is_measured else ():
-                self.cells.check_measures(path, cell, path.context | {stencil.factor: level})
+                context = dict(path.context)
+                self.binder.contexts.change_level(context, stencil.factor, level)
+                self.cells.check_measures(path, cell, context)
             yield row
-            return
-        calls_before = self.calls
-        if stencil or not stencils.has_room(fixed):
+        elif stencil or not stencils.is_wanted(kind, fixed):
             yield from self._blocks_at(fixed, first)
-        elif made := (yield from self._making_stencil(stencils.factor.name, self._blocks_at(fixed, first))):
+        elif made := (yield from self._making_stencil(stencils.factor, self._blocks_at(fixed, first))):
             stencils.keep(kind, made)
-        stencils.credit -= (self.calls - calls_before) // self._at_once
 
-    def _making_stencil(self, factor: str, own_blocks: Iterator[Block]) -> Generator[Block, None, Stencil | None]:
+    def _making_stencil(self, factor: RowFactor, own_blocks: Iterator[Block]) -> Generator[Block, None, Stencil | None]:
         """Yield one row's blocks, and return their stencil if they make one."""
         blanks, whole, calls_before, work_before = self.binder.blanks, Block([], []), self.calls, self.work
         conversations = []
-        blanks.start(factor)
+        blanks.start(factor.name, factor.carriers)
         for block in own_blocks:
             blanks.is_atypical |= len(block.nodes) < len(self.script.turns.nodes)  # Those left out also take keys.
             yield block
@@ -178,7 +174,7 @@ class _Expansion:
         blanks.stop()
         if not Stencil.can_be_made(self.script, whole):
             return None
-        return Stencil(self.script, factor, whole, conversations, self.work - work_before)
+        return Stencil(self.script, factor.name, whole, conversations, self.work - work_before)
 
     def _count_done(self) -> None:
         """Refuse a study with too many calls. Blocks are much alike, so one far over is refused early."""
@@ -206,7 +202,8 @@ class _Expansion:
         if self.grid.comparisons:
             self.comparisons.add_to(conversations)
         block = finished([cell for _, cell in conversations], script.turns.nodes, replicates, self.pilot)
-        list_forgotten(conversations)
+        if self._has_restarts:
+            list_forgotten(conversations)
         if self._arms_may_share_verdicts:
             link_verdicts(block.cells)
         self.work += script.work.done
@@ -216,10 +213,15 @@ class _Expansion:
             self.calls += len(block.nodes) * len(replicates)
         return block
 
-    def _cells(self, models: list[Model], factors: dict[str, str]) -> Iterable[tuple[Model, dict[str, str]]]:
-        if self.script.imported and self.grid.only_imports:
-            return self.script.imported.own_cells(factors)
-        return [(model, factors) for model in models]
+    def _cells(
+        self, models: list[Model], combinations: Iterable[dict[str, str]]
+    ) -> Iterator[tuple[Model, dict[str, str]]]:
+        for factors in combinations:
+            if self.script.imported and self.grid.only_imports:
+                yield from self.script.imported.own_cells(factors)
+            else:
+                for model in models:
+                    yield model, factors
 
     def finish(self, notes: list[str] | None) -> None:
         """Raise GridError with every mistake, or else add the remarks on the whole grid to `notes`."""

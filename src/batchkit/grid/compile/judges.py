@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from batchkit.domain.calls.judge import ALSO_JUDGED, ASKS, JUDGED, Judge
 from batchkit.domain.calls.templates import BoundTemplate, Earlier
-from batchkit.expr.templates import EARLIER, compiled
+from batchkit.expr.templates import EARLIER, Compiled, compiled
 from batchkit.grid import conditions, verdicts
 from batchkit.grid.compile.binding import Binder
-from batchkit.grid.compile.graph import Node, Place, Prompt
+from batchkit.grid.compile.graph import Node, Place, Prompt, Target
 from batchkit.grid.compile.paths import PlannedTurn, Quotes, ScriptPath
 from batchkit.grid.compile.recipes import Recipes
 from batchkit.grid.compile.references import References
@@ -33,6 +33,16 @@ class Judged(NamedTuple):
     whole_since: int | None = None  # As in `Judge`.
 
 
+class _Panel(NamedTuple):
+    """What a measure's verdicts have in common, on all the turns that have one context."""
+
+    context: Context
+    prompt: Prompt[Judge]
+    reads_turns: bool  # In its prompt or its `when`, so that each verdict has a prompt of its own.
+    is_conditional: bool
+    targets: list[tuple[str, Target]]  # With the label of each judge.
+
+
 class JudgeMaker:
     """In each method, `recipes` gives the writer of recipes for a call with these quotes."""
 
@@ -45,6 +55,7 @@ class JudgeMaker:
             for name, form in self._forms.items()
         }
         self._reads: dict[str, list[str]] = {}  # The names that each judge's templates read.
+        self._panels: dict[str, _Panel] = {}  # The latest of each measure.
         self._conditional = {
             name for name, each in self._measures.items() if conditions.depends_on_replies(each, binder.design)
         }
@@ -58,27 +69,41 @@ class JudgeMaker:
         assert judge
         quotes = {judged.node: 0}
         is_whole = judged.whole_since is not None
-        context = path.context if is_whole else path.context | judged.turn.elements
-        prompt = self._prompt(name, judge, context)
-        if is_whole or name in self._conditional or any(map(prompt.spec.prompt.reads, EARLIER)):
+        context = path.context
+        if judged.turn.elements and not is_whole and self._may_read(name, judge, judged.turn.elements):
+            context = context | judged.turn.elements
+        panel = self._panels.get(name)
+        if panel is None or panel.context is not context:
+            panel = self._panels[name] = self._panel(name, judge, path, context)
+        prompt, is_conditional = panel.prompt, panel.is_conditional
+        if is_whole or panel.reads_turns:
             writer = recipes(quotes)
             template = self._with_earlier(name, prompt.spec.prompt, judged, writer, quotes)
             when = writer.condition(measure, judged.turn) if name in self._conditional else None
             prompt = Prompt(replace(prompt.spec, prompt=template, when=when, whole_since=judged.whole_since))
+            is_conditional = bool(when or prompt.spec.reads_reasoning or judged.whole_since)
         if self._binder.blanks.factor:
-            source = self._binder.mistakes.compiled(judge.prompt, ("measures", name, "judge", "prompt"))
-            prompt = self._binder.blanks.noted(prompt, [source], context, partial(self._refilled, name, prompt.spec))
-        params = (("measures", name, "judge", "params"), judge.params)
+            fill = partial(self._refilled, name, judge, prompt.spec)
+            prompt = self._binder.blanks.noted(prompt, self._templates(name, judge), context, fill)
         places = []
-        for model in judge.models:
-            target = self._targets.judge(model, path.model, params, path.context, **self._asked[name])
+        for label, target in panel.targets:
             for repeat in range(judge.repeats):
                 node = side_calls.node(prompt, target, None, tuple(quotes), repeat)
                 node.steps = ASKS
-                if prompt.spec.when or prompt.spec.reads_reasoning or judged.whole_since:
+                if is_conditional:
                     node.certainty = "conditional"
-                places.append(Place("judge", name, judged.node.turn, node, model.label, repeat + 1))
+                places.append(Place("judge", name, judged.node.turn, node, label, repeat + 1))
         return places
+
+    def _panel(self, name: str, judge: schema.JudgeSection, path: ScriptPath, context: Context) -> _Panel:
+        prompt = self._prompt(name, judge, context)
+        reads_turns = name in self._conditional or any(map(prompt.spec.prompt.reads, EARLIER))
+        params = (("measures", name, "judge", "params"), judge.params)
+        targets = [
+            (model.label, self._targets.judge(model, path.model, params, path.context, **self._asked[name]))
+            for model in judge.models
+        ]
+        return _Panel(context, prompt, reads_turns, prompt.spec.reads_reasoning, targets)
 
     def fallback(
         self, name: str, judged: Judged, side_calls: SideCalls, recipes: Callable[[Quotes], Recipes]
@@ -97,10 +122,13 @@ class JudgeMaker:
         node.steps, node.certainty = ASKS, "fallback"
         return [Place("judge", name, judged.node.turn, node, model.label)]
 
-    def _refilled(self, name: str, like: Judge, context: Context) -> Prompt[Judge]:
-        """The same verdict, with what its prompt reads of another cell."""
-        bound = self._bound(name, like.prompt.source, context)
-        return Prompt(replace(like, prompt=replace(bound, earlier=like.prompt.earlier)))
+    def _refilled(self, name: str, judge: schema.JudgeSection, like: Judge, context: Context) -> Prompt[Judge]:
+        """The same verdict, with what its templates read of another cell."""
+        bound = replace(self._bound(name, judge.prompt, context), earlier=like.prompt.earlier)
+        return Prompt(replace(like, prompt=bound, system=self._system(name, judge, context)))
+
+    def _system(self, name: str, judge: schema.JudgeSection, context: Context) -> str:
+        return self._binder.renderer.text(judge.system, ("measures", name, "judge", "system"), context)
 
     def _bound(self, name: str, source: str, context: Context) -> BoundTemplate:
         left_open = [*JUDGED, *(each for each in ALSO_JUDGED if each not in context)]
@@ -109,17 +137,26 @@ class JudgeMaker:
     def _prompt(self, name: str, judge: schema.JudgeSection, context: Context) -> Prompt[Judge]:
         """A judge's prompt, with what it reads of the cell."""
         binder, where = self._binder, ("measures", name, "judge", "prompt")
-        system_at = ("measures", name, "judge", "system")
 
         def make() -> Prompt[Judge]:
             bound = self._bound(name, judge.prompt, context)
-            return Prompt(Judge(bound, self._forms[name], binder.renderer.text(judge.system, system_at, context)))
+            return Prompt(Judge(bound, self._forms[name], self._system(name, judge, context)))
 
+        return binder.renderer.cached(where, self._names_read(name, judge), context, make)
+
+    def _templates(self, name: str, judge: schema.JudgeSection) -> list[Compiled | None]:
+        compile_at, where = self._binder.mistakes.compiled, ("measures", name, "judge")
+        return [compile_at(judge.prompt, (*where, "prompt")), compile_at(judge.system, (*where, "system"))]
+
+    def _names_read(self, name: str, judge: schema.JudgeSection) -> list[str]:
         if name not in self._reads:
-            compile_at = binder.mistakes.compiled
-            templates = [compile_at(judge.prompt, where), compile_at(judge.system, system_at)]
+            templates = self._templates(name, judge)
             self._reads[name] = [read for each in templates if each for read in (*each.reads, *each.local)]
-        return binder.renderer.cached(where, self._reads[name], context, make)
+        return self._reads[name]
+
+    def _may_read(self, name: str, judge: schema.JudgeSection, elements: Context) -> bool:
+        """Whether a judge may read an element of an `each`, itself or through a variable that is a template."""
+        return bool(self._binder.variables.deferred) or not elements.keys().isdisjoint(self._names_read(name, judge))
 
     def _with_earlier(
         self, name: str, template: BoundTemplate, judged: Judged, writer: Recipes, quotes: Quotes

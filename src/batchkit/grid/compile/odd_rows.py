@@ -27,7 +27,8 @@ class SuspectRows:
             names.add(factors[factor])
 
     def see_row(self, factor: str, name: str) -> None:
-        self._run[factor].add(name)
+        if factor in self._run:
+            self._run[factor].add(name)
 
     def notes(self) -> Iterator[str]:
         for factor, table in self._design.tables.items():

@@ -1,6 +1,6 @@
 """Rendering the templates and conditions that read no reply. After a mistake, which is noted, the result is empty."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import Any, TypeVar
 
 from batchkit.expr.templates import Compiled, Kind, TemplateMistake, compiled
@@ -82,9 +82,9 @@ class Renderer:
             return "".join(map(str, pieces))
         return value
 
-    def cached(self, what: Hashable, names: Iterable[str], context: Context, make: Callable[[], T]) -> T:
+    def cached(self, what: Hashable, names: Collection[str], context: Context, make: Callable[[], T]) -> T:
         """`make()`, or what it gave before for `what` when these names had the very same values."""
-        if self._variables.deferred:  # A variable that is a template may read any name.
+        if self._variables.deferred and not context.keys().isdisjoint(names):  # Such a variable may read any name.
             what, names = (what, *context), context
         values = list(map(context.get, names))
         key = (what, *map(id, values))

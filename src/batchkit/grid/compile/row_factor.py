@@ -1,4 +1,7 @@
-"""Finding the data file whose rows can share stencils, and which of its rows have graphs of the same shape."""
+"""Finding the factor whose levels can share stencils, and which of them have graphs of the same shape.
+
+Its levels are called rows, since most such factors come from a data file.
+"""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator
@@ -15,14 +18,15 @@ from batchkit.grid.schema.grid import Grid
 from batchkit.grid.schema.turns import Borrowed
 
 FEWEST_ROWS = 8
-_NO_PART_OF_GRAPH = ("name", "analyses", "hypotheses")
+_NO_PART_OF_GRAPH = ("name", "analyses", "hypotheses", "factors")  # Their variables are looked at apart.
 _WORD = re.compile(r"\w+")
 
 
 class RowFactor(NamedTuple):
-    """A factor from a data file, with all that reads its rows but the templates of blanks."""
+    """A factor, with all that reads its rows but the templates of blanks."""
 
     name: str
+    carriers: frozenset[str]  # The factors, and perhaps `model`, that have variables which may hold the row's text.
     switches: list[Compiled]  # The conditions and parameters that read the row and nothing else.
     columns: list[str]  # That anything else in the graph reads.
     is_measured: bool  # Some measure that no call reads depends on the row, and must be checked for each.
@@ -36,6 +40,18 @@ class RowFactor(NamedTuple):
         return as_json(cells), *outcomes
 
 
+class _Variable(NamedTuple):
+    """A variable of a level or of a model, which is a template."""
+
+    owner: str
+    name: str  # `ITSELF` for the level's own name.
+    template: Compiled
+
+    def is_read_by(self, text: str) -> bool:
+        attributes = _attributes_read(self.owner, text)
+        return attributes is None or self.name in attributes
+
+
 def _outcome(switch: Compiled, context: dict[str, Level]) -> Hashable:
     try:
         result = switch(context)
@@ -45,39 +61,65 @@ def _outcome(switch: Compiled, context: dict[str, Level]) -> Hashable:
 
 
 def row_factor(design: Design) -> RowFactor | None:
-    """The factor with the longest data file, unless each of its rows may have a graph of its own shape.
-
-    Any text that could be a template or an expression is taken for one.
-    """
-    grid = design.grid
-    if not design.tables or _rules_out_stencils(grid):
+    """The factor with the most levels, of those whose levels do not each have a graph of its own shape."""
+    names = [name for name, levels in design.levels.items() if len(levels) >= FEWEST_ROWS]
+    if not names or _rules_out_stencils(design.grid):
         return None
-    name = max(design.tables, key=lambda factor: len(design.tables[factor]))
-    if len(design.tables[name]) < FEWEST_ROWS:
-        return None
+    variables = list(_variables(design))
+    if any(variable.template.reads.keys() - {"model", *design.levels} for variable in variables):
+        return None  # It is rendered only where it is used.
+    names = [name for name in names if all(variable.owner != name for variable in variables)]
+    names = [name for name in names if all(name not in each.among for each in design.grid.comparisons.values())]
+    names.sort(key=lambda name: -len(design.levels[name]))
+    return next(filter(None, (_as_row_factor(name, design.grid, variables) for name in names)), None)
 
-    known = {name, *grid.measures}
+
+def _as_row_factor(name: str, grid: Grid, variables: list[_Variable]) -> RowFactor | None:
+    """Any text of the grid that could be a template or an expression is taken for one."""
+    if not any(name in _names_read(variable.template.source) for variable in variables):
+        variables = []
+    carriers = frozenset(variable.owner for variable in variables)
+    known = {name, *carriers, *grid.measures}
     dumped = {key: part for key, part in grid.dump().items() if key not in _NO_PART_OF_GRAPH}
-    texts = {where: text for where, text in _texts(dumped, ()) if not known.isdisjoint(_WORD.findall(text))}
-    texts.pop(("factors", name), None)  # The file's own name.
+    texts = {
+        where: text
+        for where, text in _texts(dumped, ())
+        if not known.isdisjoint(_WORD.findall(text)) and (where[0], *where[2:3]) != ("models", "vars")
+    }
     reads = {where: _names_read(text) & known for where, text in texts.items()}
     in_graph = _in_graph(grid, reads)
     blanks, conditions = set(_blanks(grid)), set(_conditions(grid))
 
-    switches = []
-    columns: set[str] = set()
+    switches, others = [], []
     for where, text in texts.items():
-        if name not in reads[where] or where not in in_graph or where in blanks:
+        if where not in in_graph or where in blanks:
             continue
         if switch := _switch(name, text, where, is_condition=where in conditions):
             switches.append(switch)
         elif where[0] != "exclude":  # A stencil tries those rules on each row.
-            read = _columns_read(name, text)
-            if read is None:
-                return None
-            columns |= read
-    is_measured = any(name in names for where, names in reads.items() if where not in in_graph)
-    return RowFactor(name, switches, sorted(columns), is_measured)
+            others.append(text)
+    if any(variable.is_read_by(text) for variable in variables for text in others):
+        others += [variable.template.source for variable in variables]
+    columns: set[str] = set()
+    for text in others:
+        read = _attributes_read(name, text)
+        if read is None or ITSELF in read:
+            return None
+        columns |= read
+    is_measured = any(names & {name, *carriers} for where, names in reads.items() if where not in in_graph)
+    return RowFactor(name, carriers, switches, sorted(columns), is_measured)
+
+
+def _variables(design: Design) -> Iterator[_Variable]:
+    """The templates among the names and variables of the models, and of the levels that the grid lists."""
+    owned = [("model", model.vars) for model in design.grid.models]
+    for factor in design.levels.keys() - design.tables.keys():
+        owned += [(factor, {**own, ITSELF: level}) for level, own in design.levels[factor].items()]
+    for owner, own in owned:
+        for where, text in _texts(own, ()):
+            with suppress(TemplateMistake):
+                if not compiled(text).literal:
+                    yield _Variable(owner, str(where[0]), compiled(text))
 
 
 def _rules_out_stencils(grid: Grid) -> bool:
@@ -107,7 +149,7 @@ def _blanks(grid: Grid) -> Iterator[Where]:
     yield ("system",)
     yield from (("actors", name, "system") for name in grid.actors)
     yield from (("probes", name, "user") for name in grid.probes)
-    yield from (("measures", name, "judge", "prompt") for name in grid.measures)
+    yield from (("measures", name, "judge", part) for name in grid.measures for part in ("prompt", "system"))
     for name, comparison in grid.comparisons.items():
         yield ("comparisons", name, "prompt")
         yield from (("comparisons", name, "prompt", wording) for wording in comparison.wordings)
@@ -135,15 +177,15 @@ def _switch(factor: str, text: str, where: Where, *, is_condition: bool) -> Comp
     return template if template.reads.keys() == {factor} and not sets_names else None
 
 
-def _columns_read(factor: str, text: str) -> set[str] | None:
-    """None if the text may read any column, or the row's name."""
-    columns: set[str] = set()
+def _attributes_read(factor: str, text: str) -> set[str] | None:
+    """What a text may read of a factor's level. None if that is anything."""
+    found: set[str] = set()
     for template in _ways_to_read(text):
         attributes = template.reads.get(factor, set())
-        if attributes is None or ITSELF in attributes or factor in template.local:
+        if attributes is None or factor in template.local:
             return None
-        columns |= attributes
-    return columns
+        found |= attributes
+    return found
 
 
 def _texts(part: object, where: Where) -> Iterator[tuple[Where, str]]:

@@ -107,7 +107,7 @@ class Script:
     ) -> list[ScriptPath]:
         self.work.add(len(entries) * len(paths), entries[0].where if entries else ("turns",))
         for entry in entries:
-            if entry.plain_template and not conditions.templates:
+            if entry.plain_template and entry.is_one_turn and not conditions.templates:
                 for path in paths:
                     self.turns.add_plain(entry, path, elements)
                 continue
@@ -163,8 +163,14 @@ class Script:
         elif given.copies:
             self._copy(entry, given.copies, path, elements, conditions)
         else:
-            self.turns.add(entry, path, elements, conditions)
+            self._turn(entry, path, elements, conditions)
         return [path]
+
+    def _turn(self, entry: ScriptEntry, path: ScriptPath, elements: Context, conditions: Conditions) -> None:
+        if (entry.plain_template or entry.says_elements) and not conditions.templates:
+            self.turns.add_plain(entry, path, elements)
+        else:
+            self.turns.add(entry, path, elements, conditions)
 
     def _loop(
         self, entry: ScriptEntry, passes: int, path: ScriptPath, elements: Context, conditions: Conditions
@@ -177,7 +183,7 @@ class Script:
             if entry.given.turns:
                 self._follow(entry.inner, [path], elements, conditions)
             else:
-                self.turns.add(entry, path, elements, conditions)
+                self._turn(entry, path, elements, conditions)
             if until is None:
                 continue
             quotes, nodes_before = conditions.positions(), len(self.turns.nodes)

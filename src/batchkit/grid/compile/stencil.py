@@ -61,6 +61,7 @@ class Stencil:
         self.factor, self.cells, self.nodes, self.conversations = factor, block.cells, block.nodes, conversations
         self.calls = sum(node.replicates for node in block.nodes)
         self._script, self._identities, self._exclusions = script, blanks.identities, blanks.exclusions
+        self._contexts = script.binder.contexts
         self._blanks = list(blanks.prompts.values())
         self.prompts = [blank.prompt for blank in self._blanks]
         self._longest = (limits.BLOCK_TURNS - work) // len(self.nodes) * limits.TURN_BYTES
@@ -68,8 +69,10 @@ class Stencil:
     @staticmethod
     def can_be_made(script: Script, block: Block) -> bool:
         binder = script.binder
-        if binder.mistakes or binder.variables.deferred or binder.blanks.is_atypical:
+        if binder.mistakes or binder.blanks.is_atypical:
             return False
+        if any(where[0] not in ("factors", "models") for where, _ in binder.variables.deferred):
+            return False  # Such as an element of an `each`, which may hold the row's text.
         if not block.nodes or len(binder.blanks.prompts) > _MOST_BLANKS:
             return False
         return all(digest(*node.parts) == node.key for node in block.nodes)  # Two that ask the same have other keys.
@@ -81,7 +84,7 @@ class Stencil:
                 return None
         prompts = []
         for _, context, fill in self._blanks:
-            context[self.factor] = level
+            self._contexts.change_level(context, self.factor, level)
             prompt = fill(context)
             if prompt is None or prompt.size > self._longest:
                 return None

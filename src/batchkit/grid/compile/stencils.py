@@ -1,5 +1,6 @@
 """Keeping a stencil for each kind of row: one for each set of traits, at each combination of the other factors."""
 
+from collections import Counter
 from collections.abc import Hashable
 
 from batchkit.expr.values import Level
@@ -9,8 +10,8 @@ from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.stencil import Stencil
 
 _MOST_KEPT = 50_000  # Nodes, in all stencils.
-_MOST_WASTED = 100_000  # Nodes that are expanded in full, beyond what the use of stencils has made up for.
-_GAIN = 4  # A stencil saves about so many times what it costs to look for one, or to make one.
+_MOST_COUNTED = 100_000  # Kinds that have no stencil.
+_TRIES = range(2, 7)  # The rows of a kind that try to make one. The first does not, since it may be the only one.
 
 
 class Stencils:
@@ -18,11 +19,11 @@ class Stencils:
 
     def __init__(self, script: Script, factor: RowFactor, outer: list[str]) -> None:
         self.factor, self._script, self._outer = factor, script, outer
-        self._table, self._position = script.binder.design.tables[factor.name], outer.index(factor.name)
+        self._table, self._position = script.binder.design.levels[factor.name], outer.index(factor.name)
         self._kept: dict[Hashable, Stencil] = {}
         self._kept_nodes = 0
         self._levels_before: Levels = ()  # Of the factors that the grid lists before the row's.
-        self.credit = _MOST_WASTED  # Once it is spent, the rows are too unlike for stencils to be worth trying.
+        self._seen: Counter[int] = Counter()  # By its hash, the rows of each kind that found no stencil.
 
     def level(self, levels: Levels) -> Level:
         name = levels[self._position]
@@ -41,16 +42,16 @@ class Stencils:
     def get(self, kind: Hashable) -> Stencil | None:
         return self._kept.get(kind)
 
-    def has_room(self, levels: Levels) -> bool:
-        """Whether another can be kept. Those are dropped whose combinations do not come again after this one."""
-        if levels[: self._position] != self._levels_before:
+    def is_wanted(self, kind: Hashable, levels: Levels) -> bool:
+        """Whether a row that has found no stencil is to make one."""
+        if levels[: self._position] != self._levels_before:  # The combinations so far do not come again.
             self._levels_before, self._kept_nodes = levels[: self._position], 0
             self._kept.clear()
-        return self._kept_nodes < _MOST_KEPT
+        if len(self._seen) > _MOST_COUNTED:
+            self._seen.clear()
+        self._seen[hash(kind)] += 1
+        return self._seen[hash(kind)] in _TRIES and self._kept_nodes < _MOST_KEPT
 
     def keep(self, kind: Hashable, stencil: Stencil) -> None:
         self._kept[kind] = stencil
         self._kept_nodes += len(stencil.nodes)
-
-    def note_use(self, stencil: Stencil) -> None:
-        self.credit += _GAIN * len(stencil.nodes)

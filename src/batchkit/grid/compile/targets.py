@@ -36,7 +36,15 @@ class _Use:
     origins: dict[str, Where]
     form: Json
     fixed: Target | None = None  # Where no parameter is a template.
-    varied: dict[bytes, Target] = field(default_factory=dict)  # By what the templates give.
+    varied: "_Varied | None" = None  # Where one is.
+
+
+@dataclass(slots=True)
+class _Varied:
+    """The targets of parameters that are templates. All uses with the same model and parameters share it."""
+
+    by_texts: dict[bytes, Target] = field(default_factory=dict)  # By what the templates give.
+    latest: tuple[Context, Target] | None = None  # The turns of a conversation mostly have one context.
 
 
 class Targets:
@@ -44,6 +52,7 @@ class Targets:
         self.binder, self.grid = binder, binder.design.grid
         self._made: dict[bytes, Target] = {}
         self._uses: dict[tuple[Any, ...], _Use] = {}
+        self._varying: dict[bytes, _Varied] = {}
         self._subjects = {model.label: model for model in self.grid.models}
         self._index = {model.label: index for index, model in enumerate(self.grid.models)}
         self._prices: dict[str, GivenPrice] = {}
@@ -152,11 +161,18 @@ class Targets:
             self.binder.mistakes.note(
                 use.origins["extra"], f"batchkit sets `{name}` itself, so it cannot go in `extra`"
             )
-        if not any(map(templated, use.params.values())):
+        if any(map(templated, use.params.values())):
+            alike = canonical([model_id, batch, use.params, use.origins, form])
+            use.varied = self._varying.setdefault(alike, _Varied())
+        else:
             use.fixed = self._target(use, _without_unset(use.params), **form)
         return use
 
     def _varied(self, use: _Use, context: Context) -> Target:
+        varied = use.varied
+        assert varied
+        if varied.latest and varied.latest[0] is context:
+            return varied.latest[1]
         texts: Json = {}
         for name, value in use.params.items():
             if templated(value):
@@ -164,10 +180,11 @@ class Targets:
                 rendered = [self.binder.renderer.recurring_text(item, use.origins[name], context) for item in items]
                 texts[name] = rendered if value is items else rendered[0]
         key = canonical(texts)
-        if key not in use.varied:
+        if key not in varied.by_texts:
             params = use.params | {name: self._parsed(name, text, use.origins[name]) for name, text in texts.items()}
-            use.varied[key] = self._target(use, _without_unset(params), **use.form)
-        return use.varied[key]
+            varied.by_texts[key] = self._target(use, _without_unset(params), **use.form)
+        varied.latest = (context, varied.by_texts[key])
+        return varied.by_texts[key]
 
     def _parsed(self, name: str, text: str | list[str], where: Where) -> Any:
         """A parameter's value, from the text that its template gave. That text is no template again."""

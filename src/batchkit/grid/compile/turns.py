@@ -20,7 +20,7 @@ from batchkit.grid.compile.paths import Conditions, PlannedTurn, Quotes, ScriptP
 from batchkit.grid.compile.references import References, copied, spec_of
 from batchkit.grid.compile.renderer import quick_text
 from batchkit.grid.compile.targets import Targets
-from batchkit.grid.compile.variables import Context
+from batchkit.grid.compile.variables import Context, is_pending
 from batchkit.grid.loading.source import Where
 from batchkit.grid.options import differ_at_once
 from batchkit.grid.schema.turns import Borrowed, ByActor, ScriptedCall
@@ -45,11 +45,12 @@ class TurnMaker:
         self._by_probability = {name for name, options in binder.design.options.items() if differ_at_once(options)}
 
     def add_plain(self, entry: ScriptEntry, path: ScriptPath, elements: Context) -> None:
-        """As `add`, but quicker, for an entry that has a `plain_template` and is under no condition."""
+        """As `add`, but quicker, for an entry that has a `plain_template` or says its elements, under no condition."""
         context = path.context | elements if elements else path.context
         prompt = entry.literal_prompt
         if prompt is None:
-            text = entry.plain_template and quick_text(entry.plain_template, context)
+            template = entry.plain_template
+            text = quick_text(template, context) if template else _ready_text(context[entry.given.element or ""])
             if not text:
                 self.add(entry, path, elements, Conditions())
                 return
@@ -265,6 +266,11 @@ class TurnMaker:
         if node.turn > limits.TURNS:
             raise self._mistakes.fatal(params[0][:-1], f"a conversation is over the limit of {limits.TURNS:,} turns")
         return node
+
+
+def _ready_text(element: object) -> str | None:
+    """An element of an `each`, if it can be sent as it is."""
+    return str(element) if isinstance(element, str) and element.strip() and not is_pending(element) else None
 
 
 @lru_cache(maxsize=16)
