@@ -34,13 +34,14 @@ class Run(NamedTuple):
 
 def submit(place, url, width, calls, shape):
     distinct, turns = SHAPES[shape]
+    stories = range(calls // turns if distinct else 1)
     grid = {
         "name": "live",
         "endpoints": {"local": {"base_url": url, "concurrency": width}},
         "models": [{"id": "local/small", "price": {"input": 1, "output": 1}}],
         "params": {"max_tokens": 300},
-        "turns": [{"user": f"Write part {turn} of story {{{{ story }}}}."} for turn in range(turns)],
-        "factors": {"story": list(range(calls // turns if distinct else 1))},
+        "turns": [{"user": f"Write part {turn} of story {{{{ story.id }}}}."} for turn in range(turns)],
+        "factors": {"story": place.write("stories.csv", "id\n" + "".join(f"{number}\n" for number in stories))},
         "replicates": 1 if distinct else calls // turns,
     }
     return place.batchkit("submit", place.write("grid.yaml", grid), "--yes")

@@ -110,8 +110,8 @@ class Histories:
             if not steps and earlier != call_id:  # It was skipped.
                 continue
             if earlier == call_id and own.later_turns and not imported and pasts and pasts.has_room:
-                so_far = pasts.written(written, messages)
-                pasts.keep(call_id, Past(own, so_far, prompt_bytes, reply_tokens, cached_tokens))
+                written, messages = pasts.written(written, messages), []
+                pasts.keep(call_id, Past(own, written, prompt_bytes, reply_tokens, cached_tokens))
             if node.detailed and (turn := self.exchanges.imported(node)):
                 imported += turn.messages
                 continue
