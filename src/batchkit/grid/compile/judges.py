@@ -124,14 +124,17 @@ class JudgeMaker:
 
     def _refilled(self, name: str, judge: schema.JudgeSection, like: Judge, context: Context) -> Prompt[Judge]:
         """The same verdict, with what its templates read of another cell."""
-        bound = replace(self._bound(name, judge.prompt, context), earlier=like.prompt.earlier)
-        return Prompt(replace(like, prompt=bound, system=self._system(name, judge, context)))
+        bound = self._bound(name, judge.prompt, context)
+        if like.prompt.earlier:
+            bound = replace(bound, earlier=like.prompt.earlier)
+        system = judge.system and self._system(name, judge, context)
+        return Prompt(Judge(bound, like.form, system, like.when, like.whole_since))
 
     def _system(self, name: str, judge: schema.JudgeSection, context: Context) -> str:
         return self._binder.renderer.text(judge.system, ("measures", name, "judge", "system"), context)
 
     def _bound(self, name: str, source: str, context: Context) -> BoundTemplate:
-        left_open = [*JUDGED, *(each for each in ALSO_JUDGED if each not in context)]
+        left_open = [*JUDGED, *[each for each in ALSO_JUDGED if each not in context]]
         return self._binder.late.bind(source, ("measures", name, "judge", "prompt"), context, left_open=left_open)
 
     def _prompt(self, name: str, judge: schema.JudgeSection, context: Context) -> Prompt[Judge]:

@@ -32,9 +32,9 @@ class SuspectRows:
 
     def notes(self) -> Iterator[str]:
         for factor, table in self._design.tables.items():
-            run = {name: row for name, row in table.items() if name in self._run[factor]}
+            run = self._run[factor]
             for column in self._sent_columns(factor):
-                blank = [name for name, row in run.items() if _is_blank(row.get(column))]
+                blank = [name for name, row in table.items() if _is_blank(row.get(column)) and name in run]
                 if blank:
                     value = f"{factor}.{column}" if column.isidentifier() else f"{factor}[{column!r}]"
                     rule = writing.literal(f"{value} | trim == ''")
