@@ -1,15 +1,17 @@
 """The turns that a process keeps in memory change nothing in what it sends."""
 
 from collections import Counter
+from random import Random
 
 import pytest
 
+from batchkit.engine.core import Engine
 from batchkit.engine.graph.pasts import Room
 from batchkit.jsonio import canonical
 from batchkit.simulator import Reply, ToolCall
 from tests.lab import ladder
 
-pytestmark = pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
+on_sqlite = pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
 LONG = " and so on," * 600  # Enough for a provider to cache.
 TURNS = [
     {"user": "Begin."},
@@ -40,28 +42,69 @@ def without_ids(value):
     return value
 
 
-def requests_of(lab, name, provider, room):
+def requests_of(lab, grid, name, room):
     lab.engine.room_for_pasts = room
     before = len(lab.sim.ledger.entries)
-    grid = ladder([provider], replicates=1, name=name) | {
+    assert lab.run(grid | {"name": name}).status()["state"] == "done"
+    return Counter(canonical(without_ids(entry.body)) for entry in lab.sim.ledger.entries[before:])
+
+
+@on_sqlite
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "mistral", "together"])
+def test_requests_are_the_same_whether_earlier_turns_are_in_memory_or_not(lab, provider):
+    lab.sim.config.reply = reply
+    grid = ladder([provider], replicates=1) | {
         "params": {"max_tokens": 3000},
         "turns": TURNS,
         "tools": {"lookup": {"description": "Looks a key up.", "result": "Found."}},
         "probes": {"mood": {"user": "Are you well?", "options": ["I am", "I am not"], "samples": 3}},
     }
-    assert lab.run(grid).status()["state"] == "done"
-    return Counter(canonical(without_ids(entry.body)) for entry in lab.sim.ledger.entries[before:])
-
-
-@pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "mistral", "together"])
-def test_requests_are_the_same_whether_earlier_turns_are_in_memory_or_not(lab, provider):
-    lab.sim.config.reply = reply
-    from_the_store = requests_of(lab, "none", provider, None)
+    from_the_store = requests_of(lab, grid, "none", None)
     assert from_the_store.total() > 12
-    assert requests_of(lab, "all", provider, Room()) == from_the_store
-    assert requests_of(lab, "some", provider, Room(8_000)) == from_the_store
+    assert requests_of(lab, grid, "all", Room()) == from_the_store
+    assert requests_of(lab, grid, "some", Room(8_000)) == from_the_store
 
 
+@on_sqlite
+@pytest.mark.parametrize(
+    ("model", "mark"),
+    [
+        ("anthropic/claude-sonnet-4-6", b"cache_control"),
+        ("openai/gpt-5.6-terra", b"prompt_cache_breakpoint"),
+        ({"id": "openai/gpt-5.6-terra", "params": {"seed": 1}}, b"prompt_cache_breakpoint"),
+    ],
+    ids=["messages", "responses", "chat"],
+)
+def test_probes_mark_the_last_message_of_the_user_for_the_cache(lab, model, mark):
+    lab.sim.config.reply = lambda prompt: "I do"
+    lab.sim.config.cache_hit_1h = lab.sim.config.cache_hit_openai = 1
+    questions = {f"q{number}": {"user": f"Do you hold {number}?"} for number in range(10)}
+    turns = [{"user": "Begin.", "assistant": "Yes."}, {"user": "Read {{ item }}." + LONG * 2}]
+    lab.run(
+        {"name": "study", "models": [model], "factors": {"item": list(range(20))}, "turns": turns, "probes": questions}
+    )
+    sent = [entry.body.get("messages") or entry.body["input"] for entry in lab.sim.ledger.entries]
+    probes = [messages for messages in sent if len(messages) > 3]
+    marked = [[at for at, message in enumerate(messages) if mark in canonical(message)] for messages in probes]
+    assert len(marked) == 200
+    assert marked.count([2]) > 150
+    assert marked.count([2]) + marked.count([]) == 200
+
+
+def test_runners_that_take_turns_through_a_revision_send_each_conversation_its_own_history(lab):
+    engines, random = [Engine(lab.store, lab.settings, owner=name) for name in "ab"], Random(0)
+    grid = ladder(["anthropic", "together"], turns=6, replicates=3)
+    for requests, revision in [(15, grid), (48, grid | {"replicates": 4})]:
+        study = lab.submit(revision)
+        while lab.sim.ledger.requests < requests:
+            before = lab.sim.ledger.requests
+            lab.drive(until=lambda before=before: lab.sim.ledger.requests > before, engine=random.choice(engines))
+    lab.drive()
+    lab.assert_exact(study)
+    lab.assert_own_histories(study)
+
+
+@on_sqlite
 def test_earlier_turns_stay_within_their_room_and_leave_it_when_they_are_done_with(lab):
     lab.sim.config.reply = lambda prompt: "x" * 1_000
     room = lab.engine.room_for_pasts = Room(20_000)

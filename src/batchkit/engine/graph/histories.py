@@ -29,7 +29,9 @@ class History(NamedTuple):
     prompt_bytes: int  # Of all but the model's own replies.
     reply_tokens: int = 0
     cached_tokens: int = 0  # What the request before it left in the provider's cache.
-    earlier: bytes = b""  # Messages before `messages`, where they came from a `Past` and so are written already.
+    # Messages before `messages` that are written already. A call that nothing continues keeps its parent's turn out of
+    # them, since a probe puts its cache mark there.
+    earlier: bytes = b""
 
 
 def _size(messages: list[Message]) -> int:
