@@ -21,6 +21,13 @@ def billed(sim):
     return {entry.custom_id: entry.response_id for entry in sim.ledger.entries}
 
 
+def test_a_reply_callback_can_read_the_ledger(sim, sdk, provider):
+    sim.config.reply = lambda _: f"After {sim.ledger.requests}."
+    results = sdk.results(provider, sdk.submit(provider))
+    assert answered(results) == billed(sim)
+    assert [entry.text for entry in sim.ledger.entries] == [f"After {count}." for count in range(4)]
+
+
 def test_a_batch_comes_back_shuffled_and_is_billed_once_however_often_it_is_read(sim, sdk, provider):
     batch = sdk.submit(provider)
     assert sim.ledger.requests == 4

@@ -37,6 +37,7 @@ class Backend:
         self._live: Counter[str] = Counter()
         self._last_minute: defaultdict[tuple[str, str], deque[float]] = defaultdict(deque)  # by provider and key
         self._running: list[Batch] = []
+        self._is_advancing = False
         self._rng = Random(f"faults {config.seed}")
         self._no_faults = Faults()
 
@@ -265,6 +266,15 @@ class Backend:
 
     def advance(self) -> None:
         """Finish, and bill, every line whose time has come."""
+        if self._is_advancing:  # A `reply` callback is reading the ledger. Its own batch must not end without it.
+            return
+        self._is_advancing = True
+        try:
+            self._advance()
+        finally:
+            self._is_advancing = False
+
+    def _advance(self) -> None:
         now = self.config.clock()
         for batch in list(self._running):
             faults = self._no_faults if batch.stranger else self.faults(batch.provider)

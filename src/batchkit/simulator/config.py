@@ -1,4 +1,4 @@
-"""What the simulator does, and what goes wrong in it. Every field may be changed while it runs."""
+"""What the simulator does, and what goes wrong in it. All but `seed` and `repeatable` may change as it runs."""
 
 import time
 from collections.abc import Callable, Collection
