@@ -7,6 +7,7 @@ from typing import NamedTuple
 from batchkit.domain.calls.kinds import KINDS
 from batchkit.domain.requests import Dialect, Tier
 from batchkit.engine.graph.histories import Histories, History
+from batchkit.engine.graph.pasts import Pasts
 from batchkit.engine.job import LaneJob
 from batchkit.engine.policies import caching, prefixes
 from batchkit.engine.policies.prefixes import Marks
@@ -65,11 +66,13 @@ def _packed(
     job: LaneJob, picks: Sequence[Ready], tier: Tier, dialect: Dialect, marks: Mapping[int, Marks]
 ) -> list[Packed]:
     with job.store.read() as tx:
-        return Packer(job, tx, picks, tier, dialect).packed(marks)
+        return Packer(job, tx, picks, tier, dialect, job.runtime.pasts(job.study, job.lane)).packed(marks)
 
 
 class Packer:
-    def __init__(self, job: LaneJob, tx: Tx, picks: Sequence[Ready], tier: Tier, dialect: Dialect) -> None:
+    def __init__(
+        self, job: LaneJob, tx: Tx, picks: Sequence[Ready], tier: Tier, dialect: Dialect, pasts: Pasts | None = None
+    ) -> None:
         self.job = job
         self.lane, self.picks, self.tier, self.dialect = job.lane, picks, tier, dialect
         self.api, self.model = job.lane.api, job.model
@@ -79,7 +82,7 @@ class Packer:
         self.ceiling = self.price if keeps_to_price else None
         self.rules = self.model.traits.caching
         self.may_cache = job.study.execution.cache
-        self.histories = Histories(tx, [pick.id for pick in picks], job.runtime.pasts(job.study, job.lane))
+        self.histories = Histories(tx, [pick.id for pick in picks], pasts)
         self.nodes = self.histories.exchanges.nodes
         stored = shapes.by_id(tx, {node.shape_id for node in self.nodes.values() if node.shape_id}).values()
         self.shapes = {row.id: row.shape for row in stored}
