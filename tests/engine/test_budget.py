@@ -12,6 +12,13 @@ from tests.lab import MODELS, ladder
 GRID = ladder(MODELS, turns=3, replicates=8, factors={"tone": ["warm", "curt"]})
 on_sqlite = pytest.mark.parametrize("each_lab", ["sqlite"], indirect=True)
 
+DEAR = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
+
+
+def seldom(when="odd"):
+    """Measures with a dear judge, whose verdicts reserve about $0.025 each. No reply is `odd`."""
+    return {"odd": {"match": "xyzzy"}, "kind": {"when": when, "judge": DEAR}}
+
 
 def items(count, models=("anthropic",), turns=3, **more):
     """Distinct items, with the default output cap."""
@@ -174,9 +181,9 @@ def test_a_soft_budget_holds_the_worst_case_of_calls_whose_bill_is_unknown(lab):
 
 
 @on_sqlite
-def test_a_dear_judge_that_is_seldom_asked_adds_two_waits_to_a_soft_budget(lab, timed):
-    judge = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
-    grid = items(40, turns=2, measures={"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": judge}})
+@pytest.mark.parametrize(("count", "turns"), [(40, 2), (5, 3)])
+def test_a_dear_judge_that_is_seldom_asked_adds_two_waits_to_a_soft_budget(lab, timed, count, turns):
+    grid = items(count, turns=turns, measures=seldom())
     lab.sim.config.reply_chars = 1000
     _, waits, cost = timed(grid, "free")
     study, soft_waits, _ = timed(grid, "soft", soft(1.5 * cost))
@@ -186,10 +193,42 @@ def test_a_dear_judge_that_is_seldom_asked_adds_two_waits_to_a_soft_budget(lab, 
 
 @on_sqlite
 def test_a_dear_judge_that_is_never_asked_does_not_stop_a_hard_cap(lab):
-    judge = {"models": ["anthropic/claude-opus-4-5"], "prompt": "A rule. " * 400 + "{{ reply }}", "answer": "boolean"}
-    measures = {"odd": {"match": "xyzzy"}, "kind": {"when": "odd", "judge": judge}}
-    study = lab.run(items(10, turns=1, params={"max_tokens": 300}, measures=measures), budget=0.006)
-    assert study.status()["state"] == "done"  # A verdict would reserve over $0.01.
+    study = lab.run(items(10, turns=1, params={"max_tokens": 300}, measures=seldom()), budget=0.006)
+    assert study.status()["state"] == "done"
+
+
+@on_sqlite
+def test_a_hard_cap_goes_on_when_what_is_left_only_just_covers_a_rare_verdict(lab):
+    lab.sim.config.reply = lambda _: "A reply. " * 100
+    grid = items(8, turns=1, params={"max_tokens": 300}, measures=seldom("odd or item == 'topic 3'"))
+    lab.run(grid, budget=0.0235)
+    assert len(lab.unfinished_ranks()) == 1  # That of topic 3, whose verdict has no room.
+
+
+def test_one_verdict_that_is_due_does_not_make_the_projection_expect_all_the_others(lab):
+    lab.sim.config.batch_seconds = 60
+    grid = items(30, turns=3, measures=seldom("odd or item == 'topic 3'"))
+    study = lab.submit(grid)
+    projections = []
+
+    def note_projection():
+        if lab.sim.ledger.requests > 30:
+            projections.append(study.status()["projected_usd"])
+
+    lab.poll_every(20)
+    lab.drive_for(61)
+    lab.drive(until=note_projection)
+    assert max(projections) < 1.5 * study.status()["cost_usd"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("hard", [True, False])
+def test_the_advised_budget_allows_for_replies_that_are_longer_than_the_guess(lab, timed, hard):
+    lab.sim.config.reply = lambda _: "A reply. " * 250
+    grid = items(10, turns=4)
+    advised = lab.plan(grid, budget={"usd": 0.05, "hard": hard}).full_speed_usd
+    study, waits, _ = timed(grid, "advised", {"usd": advised, "hard": hard})
+    assert (study.status()["state"], waits) == ("done", 4)
 
 
 @on_sqlite

@@ -57,6 +57,8 @@ class _Terms:
 
 
 class Pricing:
+    """Turns unfinished calls and open gates into `Remainder`s."""
+
     def __init__(
         self,
         study: StudyRecord,
@@ -64,13 +66,13 @@ class Pricing:
         shapes: Mapping[int, StoredShape],
         conditions: Mapping[int, ConditionsMet],
         forecast: Forecast | None,
-        room: float,
-        hit_rate: float,
+        *,
+        on_trust: bool,
     ) -> None:
-        """The budget has `room` USD left. `hit_rate` is taken for shared text whose trial has not ended."""
-        self.awaits_trial = False  # Whether that has mattered.
-        self._room, self._hit_rate = room, hit_rate
-        self.all_priced = True  # Of the calls that it has been given so far.
+        """`on_trust` hopes for the best of an untried cache, and of calls whose `when` has seldom held."""
+        self._on_trust = on_trust
+        self.trust_matters = False  # For the calls that it has been given so far, as is the next.
+        self.all_priced = True
         self._study, self._lanes, self._shapes, self._conditions = study, lanes, shapes, conditions
         self._means = MeanSizes.of(shapes.values(), 1)
         self._pools = reply_sizes.pooled(shapes.values())
@@ -103,11 +105,10 @@ class Pricing:
 
     def _of_group(self, group: UnfinishedCalls) -> Remainder:
         load = Load(group.kind, group.steps, group.calls, group.fixed, group.replies, group.carried, group.largest)
-        certainty = "sure" if group.ready and group.certainty == "conditional" else group.certainty
-        part = self._priced(group.shape_id, certainty, load)
+        part = self._priced(group.shape_id, group.certainty, load, group.ready)
         if group.after_loop:
-            shorter = self._priced(group.shape_id, certainty, passes.shortened(load, self._share_of_passes))
-            part = replace(shorter, worst=part.worst)
+            shorter = passes.shortened(load, self._share_of_passes)
+            part = replace(self._priced(group.shape_id, group.certainty, shorter, group.ready), worst=part.worst)
         part.rank, part.can_move = group.part, bool(group.ready)
         return part
 
@@ -136,7 +137,7 @@ class Pricing:
             for depth, worst in to_the_end.items()
         }
 
-    def _priced(self, shape_id: int, certainty: str, load: Load) -> Remainder:
+    def _priced(self, shape_id: int, certainty: str, load: Load, ready: int = 0) -> Remainder:
         terms = self._terms(shape_id, load.kind)
         if terms is None:
             self.all_priced = False
@@ -159,17 +160,22 @@ class Pricing:
             reservation = terms.highest.worst(tokens, terms.most_output, writes=will_write)
             part.headroom = max(reservation + terms.lane.excess_usd - part.hopeful / load.calls, 0)
         if certainty == "conditional":
-            self._weigh_by_chance(part, self._conditions.get(shape_id, ConditionsMet()), load.calls)
+            self._weigh_by_chance(part, self._conditions.get(shape_id, ConditionsMet()), load.calls, ready)
         return part
 
-    def _weigh_by_chance(self, part: Remainder, so_far: ConditionsMet, calls: float) -> None:
-        """Count calls with a `when` by how often such calls have taken place."""
-        part.generous *= so_far.chance(doubt=1)
-        part.expected *= so_far.chance(doubt=0.5)
-        part.hopeful *= so_far.low_chance
-        # Room is kept for such a call while there is any. After that, conversations that should not need it go on.
-        chance_of_none = (1 - so_far.low_chance) ** calls
-        if part.headroom > self._room and chance_of_none > 0.5:
+    def _weigh_by_chance(self, part: Remainder, so_far: ConditionsMet, calls: float, ready: int) -> None:
+        """Count calls with a `when` by how often such calls have taken place. Those that are `ready` will."""
+
+        def share(chance: float) -> float:
+            return (ready + chance * (calls - ready)) / calls
+
+        self.trust_matters = True
+        is_hoped = self._on_trust and so_far.unmet > 1  # A preflight alone shows too little.
+        part.generous *= share(so_far.low_chance if is_hoped else so_far.chance(doubt=1))
+        part.expected *= share(so_far.chance(doubt=0.5))
+        part.hopeful *= share(so_far.low_chance)
+        chance_of_none = 0 if ready else (1 - so_far.low_chance) ** calls
+        if self._on_trust and chance_of_none > 0.5 and not self._study.soft_budget:
             part.generous = part.hopeful = part.headroom = 0
 
     def _terms_of(self, shape_id: int, kind: str) -> _Terms | None:
@@ -206,8 +212,10 @@ class Pricing:
         if rules is None:  # Its samples are answers to one request.
             return 0 if lane.dialect.answers_singly else 1
         hits = lane.shared_hits[shared.sharing]
-        self.awaits_trial |= hits.offered < caching.EVIDENCE
-        return prefixes.likely_gain(rules, hits, self._hit_rate * shared.readers)
+        self.trust_matters |= hits.offered < caching.EVIDENCE
+        is_capped = self._study.budget_usd is not None and not self._study.soft_budget
+        untried_rate = prefixes.HOPED if self._on_trust else caching.ASSUMED
+        return prefixes.likely_gain(rules, hits, 0 if is_capped else untried_rate * shared.readers)
 
     def _output(self, stored: StoredShape, kind: str, guess: float) -> _Tokens:
         cap, pool = stored.shape.cap, self._pools[stored.id]

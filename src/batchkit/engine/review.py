@@ -5,14 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from batchkit.domain.lanes import Lane, StoredShape
-from batchkit.domain.loops import LaterNodes
+from batchkit.domain.lanes import ConditionsMet, Lane, StoredShape
+from batchkit.domain.loops import GateCount, LaterNodes
 from batchkit.domain.states import UNFINISHED
 from batchkit.domain.steps import StepKind
 from batchkit.domain.studies import NOTHING_UNTIL_REVIEWED, Allowance, Money, Outlook, StudyRecord
 from batchkit.engine import waking
 from batchkit.engine.job import Job, LaneJob, Next
-from batchkit.engine.policies import budget, caching, deadline, live_flow, passes, prefixes, reply_sizes
+from batchkit.engine.policies import budget, deadline, live_flow, passes, reply_sizes
 from batchkit.engine.policies.budget import Remainder
 from batchkit.engine.policies.passes import Forecast
 from batchkit.engine.remainders import Pricing
@@ -32,11 +32,19 @@ class _Standing:
     """What a review reads."""
 
     study: StudyRecord
-    unfinished: Sequence[UnfinishedCalls]
+    unfinished: Sequence[UnfinishedCalls]  # By replicate, if the study has a budget.
     lanes: Mapping[int, Lane]
     shapes: Mapping[int, StoredShape]
+    conditions: Mapping[int, ConditionsMet]
     money: Money
     forecast: Forecast | None  # Of its loops, if any may end early.
+
+    def pricing(self, *, on_trust: bool) -> Pricing:
+        return Pricing(self.study, self.lanes, self.shapes, self.conditions, self.forecast, on_trust=on_trust)
+
+    @property
+    def open_gates(self) -> Sequence[GateCount]:
+        return self.forecast.open_gates if self.forecast else ()
 
     @property
     def margin(self) -> float:
@@ -62,6 +70,7 @@ def review(job: Job) -> Next:
             list(calls.unfinished(tx, study.id, split)),
             {lane.id: lane for lane in lanes.of_study(tx, study.id)},
             {shape.id: shape for shape in shapes.of_study(tx, study.id)},
+            shapes.conditions_met(tx, study.id),
             studies.money(tx, study.id),
             Forecast(later, loops.gate_counts(tx, study.id, split)) if later else None,
         )
@@ -98,8 +107,8 @@ def _later_nodes(job: Job, tx: Tx, study: StudyRecord) -> list[LaterNodes]:
 def _weigh_money(job: Job, tx: Tx, standing: _Standing) -> tuple[Allowance, Outlook]:
     """What the budget allows, and what the study should cost."""
     study, money = standing.study, standing.money
-    is_capped = study.budget_usd is not None and not study.soft_budget
-    pricing, replicates = _priced(tx, standing, hit_rate=0 if is_capped else caching.ASSUMED)
+    pricing = standing.pricing(on_trust=False)
+    replicates = list(pricing.remainders(standing.unfinished, standing.open_gates))
     rest = budget.total(replicates)
     projected = money.spent + rest.expected if pricing.all_priced else None
     if study.budget_usd is None or not replicates:
@@ -110,14 +119,6 @@ def _weigh_money(job: Job, tx: Tx, standing: _Standing) -> tuple[Allowance, Outl
     return allowance, Outlook(projected, standing.used + replicates[0].enough, standing.used + rest.enough)
 
 
-def _priced(tx: Tx, standing: _Standing, hit_rate: float) -> tuple[Pricing, list[Remainder]]:
-    """The rest of the study, by replicate if it has a budget."""
-    study, forecast = standing.study, standing.forecast
-    conditions = shapes.conditions_met(tx, study.id)
-    pricing = Pricing(study, standing.lanes, standing.shapes, conditions, forecast, standing.room, hit_rate)
-    return pricing, list(pricing.remainders(standing.unfinished, forecast.open_gates if forecast else ()))
-
-
 def _admit(job: Job, tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder) -> Allowance:
     """The conversations to buy next.
 
@@ -126,7 +127,7 @@ def _admit(job: Job, tx: Tx, standing: _Standing, pricing: Pricing, rest: Remain
     """
     if rest.worst <= standing.room:
         return Allowance()
-    allowance = Allowance() if _covers(tx, standing, pricing, rest) else _choose(tx, standing, pricing, rest, ())
+    allowance = Allowance() if _covers(standing, pricing, rest) else _choose(tx, standing, pricing, rest, ())
     stuck: set[int] = set()
     for _ in range(0 if standing.money.reserved else _MOST_ADMISSIONS):
         lane_jobs = [LaneJob(job, lane) for lane in standing.lanes.values()]
@@ -140,11 +141,11 @@ def _admit(job: Job, tx: Tx, standing: _Standing, pricing: Pricing, rest: Remain
     return allowance
 
 
-def _covers(tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder) -> bool:
+def _covers(standing: _Standing, pricing: Pricing, rest: Remainder) -> bool:
     """Whether the budget safely covers every conversation."""
     if standing.study.soft_budget:  # It takes more on trust, since those that begin later go through every round again.
-        if pricing.awaits_trial:
-            rest = budget.total(_priced(tx, standing, prefixes.HOPED)[1])
+        if pricing.trust_matters:
+            rest = budget.total(standing.pricing(on_trust=True).remainders(standing.unfinished, standing.open_gates))
         if any(lane.pace.typical_seconds for lane in standing.lanes.values()):  # A batch has been its sample.
             rest = replace(rest, generous=(rest.generous + rest.hopeful) / 2)
     return rest.safely_needs(standing.margin) <= standing.room
@@ -156,11 +157,15 @@ def _choose(tx: Tx, standing: _Standing, pricing: Pricing, rest: Remainder, stuc
     gates = loops.gate_counts(tx, study.id, "rank") if standing.forecast else []
     open_gates = [count for count in gates if count.state in UNFINISHED]
 
-    def conversations() -> Iterator[Remainder]:
-        for each in pricing.remainders(calls.unfinished(tx, study.id, "rank"), open_gates):
+    def conversations(priced_by: Pricing) -> Iterator[Remainder]:
+        for each in priced_by.remainders(calls.unfinished(tx, study.id, "rank"), open_gates):
             yield replace(each, worst=math.inf, headroom=math.inf) if each.rank in stuck else each
 
-    if allowance := budget.admit(standing.room, standing.margin, conversations):
+    allowance = budget.admit(standing.room, standing.margin, lambda: conversations(pricing))
+    if not allowance and pricing.trust_matters:  # There is no room for a rare call. Those that should need none go on.
+        trusting = standing.pricing(on_trust=True)
+        allowance = budget.admit(standing.room, standing.margin, lambda: conversations(trusting))
+    if allowance:
         return allowance
     # None is expected to finish, but estimates err. Those that have begun go as far as they can.
     ranks = calls.begun_ranks(tx, study.id, budget.MOST_LISTED)

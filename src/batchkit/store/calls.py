@@ -110,7 +110,7 @@ class UnfinishedCalls(NamedTuple):
     steps: int
     after_loop: bool
     part: int  # Their replicate or their rank, if they are split by one.
-    ready: int  # 1 if any of them is ready or sent.
+    ready: int  # How many of them are ready or sent.
     calls: int
     fixed: int
     replies: int
@@ -282,7 +282,7 @@ def unfinished(tx: Tx, study_id: int, split: Split) -> Iterator[UnfinishedCalls]
     alike = (calls.c.shape_id, nodes.c.kind, nodes.c.odds, nodes.c.steps, nodes.c.after_loop)
     sums = (
         func.min(calls.c[split or "replicate"]),
-        func.max(case((calls.c.state.in_((CallState.READY, CallState.SENT)), 1), else_=0)),
+        func.sum(case((calls.c.state.in_((CallState.READY, CallState.SENT)), 1), else_=0)),
         func.count(),
         func.sum(nodes.c.fixed),
         func.sum(nodes.c.replies),

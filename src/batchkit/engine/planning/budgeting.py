@@ -22,6 +22,7 @@ from batchkit.store import shapes, studies
 from batchkit.store.transaction import Tx
 
 _LOWEST_SHARE = 0.1  # Of the guessed size, that replies may turn out to have.
+_ADVISED_SHARE = 2  # Of the guessed size, that replies may have without making the advice for full speed untrue.
 
 
 class _InRound(NamedTuple):
@@ -60,20 +61,19 @@ class Budgeting:
         pools = reply_sizes.pooled(shapes.of_study(tx, study_id)) if study_id else {}
         self._sizes = {target: pools[shape_id] for target, shape_id in counter.stored.shape_ids.items()}
         self._is_new = not (counter.stored.answered or counter.stored.in_flight)
-        self._costs = self._round_costs(None)
-        self._full_speed = min(budget_waits.full_speed(self._costs, hard=budget.hard), worst_usd)
 
     def waits(self, chain: Waits, saved_usd: float, most_saved_usd: float) -> Waits:
         """What the budget makes of the waits that there would be without it. The savings are on shared text."""
-        if not chain.most or not 0 < self._room < self._full_speed:
+        costs = self._round_costs(None, of_guess=1)
+        if not chain.most or not 0 < self._room < self._full_speed(costs):
             return chain
-        costs = budget_waits.less(self._costs, saved_usd, most_saved_usd)
-        most = budget_waits.waits(chain.most, self._room, costs, hard=self._budget.hard)
+        after_savings = budget_waits.less(costs, saved_usd, most_saved_usd)
+        most = budget_waits.waits(chain.most, self._room, after_savings, hard=self._budget.hard)
         return Waits(*(math.ceil(waits * most / chain.most) for waits in chain))
 
     def full_speed_usd(self) -> float:
         """The budget that adds no wait, rounded up to two digits."""
-        amount = self._used + self._full_speed
+        amount = self._used + self._full_speed(self._round_costs(None, _ADVISED_SHARE))
         digits = 1 - math.floor(math.log10(amount))
         return round(math.ceil(amount * 10.0**digits) / 10.0**digits, digits)
 
@@ -89,7 +89,7 @@ class Budgeting:
         caps = range(lowest, max(group.target.shape.cap for group in turns))
 
         def is_slow(cap: int) -> bool:
-            return budget_waits.full_speed(self._round_costs(cap), hard=True) > self._room
+            return budget_waits.full_speed(self._round_costs(cap, _ADVISED_SHARE), hard=True) > self._room
 
         quick = bisect_left(caps, True, key=is_slow)
         return caps[quick - 1] if quick else None
@@ -115,6 +115,9 @@ class Budgeting:
         in_flight += self._preflights()
         return max(self._money.reserved + min(in_flight - min(self._room, 0), self._worst - self._room), 0)
 
+    def _full_speed(self, costs: list[RoundCost]) -> float:
+        return min(budget_waits.full_speed(costs, hard=self._budget.hard), self._worst)
+
     def _preflights(self) -> float:
         """What it adds that one call of each lane may be a preflight, at the standard price."""
         by_lane: dict[Route, float] = defaultdict(float)
@@ -137,23 +140,31 @@ class Budgeting:
             return sizes.output_tokens / sizes.measured
         return estimates.guessed_output(group.target.model, group.target.shape, group.kind)
 
-    def _generous_output(self, group: _InRound, cap: int) -> float:
+    def _generous_output(self, group: _InRound, cap: int, of_guess: float) -> float:
         """The size by which the first review will admit conversations."""
         target, sizes = group.target, self._sizes.get(group.target, ReplySizes())
-        if not sizes.measured and target not in self._tried_first and self._budget.hard:
-            return cap
-        return min(reply_sizes.generous(sizes, self._longest_guess[target]), cap)
+        generous = reply_sizes.generous(sizes, self._longest_guess[target])
+        if sizes.measured:
+            return min(generous, cap)
+        return cap if self._budget.hard and target not in self._tried_first else min(of_guess * generous, cap)
 
-    def _round_costs(self, max_tokens: int | None) -> list[RoundCost]:
-        """The costs as the grid stands, or with this `max_tokens` in its `params`."""
+    def _round_costs(self, max_tokens: int | None, of_guess: float) -> list[RoundCost]:
+        """The costs as the grid stands, or with this `max_tokens` in its `params`.
+
+        The first replies, by which conversations are admitted, are taken to have `of_guess` times the guessed size.
+        """
         subjects = {group.target.route for group in self._likely if KINDS[group.kind].is_turn}
         caps = [_cap(group, max_tokens, subjects) for group in self._likely]
-        prose = [(group, cap) for group, cap in zip(self._likely, caps, strict=True) if KINDS[group.kind].writes_prose]
+        sized = [
+            (group, cap, self._generous_output(group, cap, of_guess))
+            for group, cap in zip(self._likely, caps, strict=True)
+        ]
+        prose = [(group, generous) for group, _, generous in sized if KINDS[group.kind].writes_prose]
         reply = max((self._output(group) for group, _ in prose), default=estimates.GUESSED_REPLY)
-        long_reply = max((self._generous_output(group, cap) for group, cap in prose), default=estimates.NEVER)
-        return [self._cost(group, cap, reply, long_reply) for group, cap in zip(self._likely, caps, strict=True)]
+        long_reply = max((generous for _, generous in prose), default=estimates.NEVER)
+        return [self._cost(group, cap, generous, reply, long_reply) for group, cap, generous in sized]
 
-    def _cost(self, group: _InRound, cap: int, reply: float, long_reply: float) -> RoundCost:
+    def _cost(self, group: _InRound, cap: int, long_output: float, reply: float, long_reply: float) -> RoundCost:
         target, load, output = group.target, group.new, self._output(group)
         model = target.model
         price, highest = _price(model.price(target.tier)), _price(model.highest_price(target.tier))
@@ -168,7 +179,7 @@ class Budgeting:
             sure=group.certainty == "sure",
             lowest=estimates.expected(price, load, share * output, share * reply),
             expected=estimates.expected(price, load, output, reply),
-            generous=estimates.expected(price, load, self._generous_output(group, cap), long_reply),
+            generous=estimates.expected(price, load, long_output, long_reply),
             reserved=estimates.reserved(highest, load, most_output, reply, cached_from),
             generously_reserved=estimates.reserved(highest, load, most_output, long_reply, cached_from),
         )

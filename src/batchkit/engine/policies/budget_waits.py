@@ -68,10 +68,9 @@ def waits(rounds: int, room: float, costs: Sequence[RoundCost], *, hard: bool) -
     costs = _within_means(room, costs)
     expected, lowest = sum(cost.expected for cost in costs), sum(cost.lowest for cost in costs if cost.sure)
     low = max(min(expected, _USUAL_SHARE * room), lowest)
-    fewest = rounds + 1 if low <= room else _SHORT_PASSES * rounds  # The first wait measures the replies.
     batched = [cost for cost in costs if cost.batched]
     if not (hard and low and any(cost.reserved for cost in batched)):
-        return fewest
+        return _fewest(rounds, room, low)
     high = max(expected, _SHORT_COST * room) if expected > low else low
     if_enough, if_short = _capped(rounds, room, batched, low), _capped(rounds, room, batched, high)
     return math.ceil(if_enough * math.pow(if_short / if_enough, _CHANCE_OF_SHORT))
@@ -85,9 +84,13 @@ def _capped(rounds: int, room: float, batched: Sequence[RoundCost], whole_cost: 
     at_the_end = max(room - whole_cost, one_call)
     in_parts = reserved / whole_cost * math.log((room - idle) / (at_the_end - idle))
     singly = sum(cost.calls for cost in batched) * (room - at_the_end) / whole_cost
-    fewest = rounds + 1 if whole_cost <= room else _SHORT_PASSES * rounds
     # The last conversations need their rounds one after another, however much money is free by then.
-    return max(min(max(in_parts + (rounds - 1) / 2, fewest), singly), rounds)
+    return max(min(max(in_parts + (rounds - 1) / 2, _fewest(rounds, room, whole_cost)), singly), rounds)
+
+
+def _fewest(rounds: int, room: float, whole_cost: float) -> int:
+    """The waits if reservations held nothing back. The first measures the replies."""
+    return rounds + 1 if whole_cost <= room else _SHORT_PASSES * rounds
 
 
 def _within_means(room: float, costs: Sequence[RoundCost]) -> Sequence[RoundCost]:
