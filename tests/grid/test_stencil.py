@@ -209,6 +209,29 @@ def test_a_stencil_changes_neither_the_plan_nor_the_store(lab, body):
         assert outcome(lab, grid) == by_stencil
 
 
+FORK = [ASK, {"branch": "tone", "arms": {"warm": [{"user": "Yes."}], "curt": [{"user": "No."}]}}]
+ALIKE_AT_FIRST = "{{ 'x' if item.n < 9 or tone == 'warm' else 'y' }}"
+ALIKE_LATER = "{{ 'x' if item.n > 9 or tone == 'warm' else 'y' }}"
+ASKED_BY_ARM = {
+    "a judge's system prompt": {"measures": {"kind": judged("{{ reply }}", system=ALIKE_AT_FIRST)}},
+    "two judges": {
+        "measures": {
+            "one": judged("{{ reply }}", system="{{ item.n > 9 }}") | {"when": "tone == 'warm'"},
+            "other": judged("{{ reply }}", system="False") | {"when": "tone == 'curt'"},
+        }
+    },
+    "a probe": {"probes": {"mood": {"user": ALIKE_LATER, "after": "each"}}},
+}
+
+
+@pytest.mark.parametrize("body", ASKED_BY_ARM.values(), ids=ASKED_BY_ARM)
+def test_arms_share_a_call_in_just_the_rows_where_they_ask_the_same(lab, body):
+    grid = with_items(lab, {"turns": FORK} | body, count=14)
+    by_stencil = outcome(lab, grid)
+    with in_full():
+        assert outcome(lab, grid) == by_stencil
+
+
 def outcome(lab, *grids, **options):
     """The last grid's plan, with its amounts rounded, and the records stored after all; or else the mistakes."""
     plans = []
@@ -297,6 +320,12 @@ def test_stencilled_rows_run_and_are_not_bought_again(each_lab):
 @pytest.mark.parametrize("body", NOT_STENCILLED.values(), ids=NOT_STENCILLED)
 def test_rows_that_may_shape_the_graph_are_each_expanded(lab, body):
     assert stencilled_rows(lab, with_items(lab, body)) == 0
+
+
+def test_a_broken_template_in_one_of_many_listed_levels_is_found(lab):
+    levels = {f"r{n}": {"text": "Go."} for n in range(12)} | {"last": {"text": "Go {{ on"}}
+    with pytest.raises(GridError, match="unexpected end of template"):
+        lab.plan({"name": "study", "models": [GPT], "factors": {"item": levels}, "turns": [ASK]})
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,10 @@ def row_factor(design: Design) -> RowFactor | None:
     names = [name for name, levels in design.levels.items() if len(levels) >= FEWEST_ROWS]
     if not names or _rules_out_stencils(design.grid):
         return None
-    variables = list(_variables(design))
+    try:
+        variables = list(_variables(design))
+    except TemplateMistake:
+        return None  # It is reported when its level is expanded.
     if any(variable.template.reads.keys() - {"model", *design.levels} for variable in variables):
         return None  # It is rendered only where it is used.
     names = [name for name in names if all(variable.owner != name for variable in variables)]
@@ -117,9 +120,9 @@ def _variables(design: Design) -> Iterator[_Variable]:
         owned += [(factor, {**own, ITSELF: level}) for level, own in design.levels[factor].items()]
     for owner, own in owned:
         for where, text in _texts(own, ()):
-            with suppress(TemplateMistake):
-                if not compiled(text).literal:
-                    yield _Variable(owner, str(where[0]), compiled(text))
+            template = compiled(text)
+            if not template.literal:
+                yield _Variable(owner, str(where[0]), template)
 
 
 def _rules_out_stencils(grid: Grid) -> bool:
@@ -148,13 +151,28 @@ def _blanks(grid: Grid) -> Iterator[Where]:
     """The places of the templates whose prompts are noted in `Blanks`."""
     yield ("system",)
     yield from (("actors", name, "system") for name in grid.actors)
-    yield from (("probes", name, "user") for name in grid.probes)
-    yield from (("measures", name, "judge", part) for name in grid.measures for part in ("prompt", "system"))
+    yield from (("measures", name, "judge", "prompt") for name in grid.measures)
+    if not _arms_may_ask_differently(grid):
+        yield from (("probes", name, "user") for name in grid.probes)
+        yield from (("measures", name, "judge", "system") for name in grid.measures)
     for name, comparison in grid.comparisons.items():
         yield ("comparisons", name, "prompt")
         yield from (("comparisons", name, "prompt", wording) for wording in comparison.wordings)
     for where, _ in walk(grid.turns):
         yield from ((*where, "user"), (*where, "assistant"))
+
+
+def _arms_may_ask_differently(grid: Grid) -> bool:
+    """Whether a branch decides what a probe asks or a judge's system prompt says, or whether either is used.
+
+    Arms that ask the same about a shared turn have one node. That may then be so in some rows, and not in others.
+    """
+    texts = [text for probe in grid.probes.values() for text in (probe.user, probe.when)]
+    for measure in grid.measures.values():
+        if measure.judge and measure.judge.system:
+            texts += [measure.judge.system, measure.when]
+    branches = {turn.branch for _, turn in walk(grid.turns)}
+    return any(_names_read(text) & branches for text in texts if text)
 
 
 def _conditions(grid: Grid) -> Iterator[Where]:
