@@ -1,5 +1,7 @@
 import re
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -20,6 +22,20 @@ from tests.lab import ladder
 from tests.servers import free_port
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+
+
+def test_a_program_keeps_its_own_sqlite_adapters_and_the_store_does_not_use_them(lab):
+    program = """if True:
+        import sqlite3, sys
+        sqlite3.register_adapter(bool, str)
+        import batchkit
+        batchkit.Workspace().submit(sys.argv[1])
+        print(*sqlite3.connect(":memory:").execute("SELECT ?, ?, ?", (True, None, b"x")).fetchone())
+    """
+    command = [sys.executable, "-c", program, lab.write(ladder())]
+    assert subprocess.check_output(command, env=lab.process_environment(), text=True) == "True None b'x'\n"
+    with lab.store.read() as tx:
+        assert tx.all(text("SELECT DISTINCT wanted FROM calls")) == [(1,)]
 
 
 def test_the_migrations_give_the_schema(each_lab):

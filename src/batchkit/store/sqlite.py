@@ -16,10 +16,11 @@ _BUSY_SECONDS = 3600
 # Closing any descriptor of a file drops this process's locks on it, so no thread may connect while it is being made.
 _creating = threading.Lock()
 
-# These change no value. Without them the driver searches for an adapter each time, which takes longer than the insert.
-sqlite3.register_adapter(bool, int)
-sqlite3.register_adapter(bytes, bytes)
-sqlite3.register_adapter(type(None), dict[None, None]().get)
+# Without an adapter, the driver searches for one for each blob and NULL, which takes longer than the insert.
+# Adapters hold for the whole process, so these change no value, and replace none that the program has registered.
+_ALWAYS_NONE = dict[None, None]().get  # Several times quicker to call than a function of ours.
+sqlite3.adapters.setdefault((bytes, sqlite3.PrepareProtocol), bytes)
+sqlite3.adapters.setdefault((type(None), sqlite3.PrepareProtocol), _ALWAYS_NONE)
 
 
 def side_file(path: Path, ending: str) -> Path:

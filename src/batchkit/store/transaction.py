@@ -11,6 +11,7 @@ from sqlalchemy import (
     ARRAY,
     BigInteger,
     BindParameter,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
@@ -189,6 +190,8 @@ class Tx:
                 convert, dialect = column.type.process_bind_param, self.connection.dialect
                 own = values[index::width]
                 values[index::width] = [None if value is None else convert(value, dialect) for value in own]
+            elif isinstance(column.type, Boolean) and not self.postgres:  # The driver is slow to convert them.
+                values[index::width] = map(int, values[index::width])
         self._insert_values(table, columns, values, {})
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
