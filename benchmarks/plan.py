@@ -14,11 +14,20 @@ def from_rows(place, rows, turns, **more):
     return grid([{"user": "Retell this: {{ item.text }}"}, *script(turns - 1)], factors={"item": "items.csv"}, **more)
 
 
+def shuffled(place):
+    rows = [{"text": f"What is {n} + 1?", "options": [str(n + k) for k in range(4)]} for n in range(20_000)]
+    place.write("items.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    question = "{{ item.text }}{% for option in order %}\n{{ 'ABCD'[loop.index0] }}. {{ option }}{% endfor %}"
+    draws = {"order": {"shuffle": "item.options"}}
+    return grid([{"user": question}, *script(4)], factors={"item": "items.jsonl"}, draws=draws, measures=JUDGE)
+
+
 def judge(prompt):
     return {"kind": {"judge": {"models": [SMALL], "prompt": prompt, "answer": "boolean"}}}
 
 
 JUDGE = judge("Is this kind?\n{{ reply }}")
+SHUFFLED = "20,000 rows, 5 turns, each judged, with four options shuffled for each row"
 PILOT = "A pilot of 20, from 100,000 rows"
 REVISION = "A second judge, on a stored study of 20,000 rows"
 SHAPES = {
@@ -32,6 +41,7 @@ SHAPES = {
     "The same, with a parameter that reads the row": lambda place: from_rows(
         place, 100_000, 5, measures=JUDGE, params={"max_tokens": "{{ 500 if item.text else 100 }}"}
     ),
+    SHUFFLED: shuffled,
     PILOT: lambda place: from_rows(place, 100_000, 5, measures=JUDGE),
     REVISION: lambda place: from_rows(place, 20_000, 5, measures=JUDGE),
     "20,000 rows, 5 turns, each judged, and each expanded in full": lambda place: from_rows(
@@ -55,7 +65,9 @@ def row(name, beside):
         run = planned(place, name, design)
         calls = json.loads(run.output)["calls"]
         figures = [name, f"{calls:,}", f"{run.cpu:.1f} s", f"{run.megabytes:.0f} MB"]
-        if beside:
+        if beside and name == SHUFFLED and not (beside / "src/batchkit/grid/compile/draws.py").exists():
+            figures.append("It has no draws")
+        elif beside:
             place.environ["PYTHONPATH"] = str(beside.resolve() / "src")
             place.environ["BATCHKIT_DATABASE_URL"] += ".older"
             older = planned(place, name, design)

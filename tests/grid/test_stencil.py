@@ -132,11 +132,30 @@ STENCILLED = {
         "draws": {"word": {"pick": ["a", "b"]}, "order": {"shuffle": ["x", "y"]}},
         "turns": [ASK, {"user": "{{ word }} {{ item.text }}"}, {"each": "order"}],
     },
+    "options that are shuffled for each row": {
+        "models": [GPT, CLAUDE],
+        "replicates": 2,
+        "exclude": ["item.n == 20", "item.n == 7 and tone == 'curt'"],
+        "draws": {
+            "order": {"shuffle": "[] if item.n == 20 else [item.text, item.n, 'None.']"},
+            "hint": {"pick": "order"},
+            "word": {"pick": ["a", "b"]},
+        },
+        "system": "{{ word }}",
+        "turns": [
+            {"id": "ask", "user": "{% for option in order %}{{ loop.index }}. {{ option }}\n{% endfor %}"},
+            {"branch": "tone", "arms": {"warm": [{"user": "Or {{ hint }}?"}], "curt": [{"user": "No."}]}},
+        ],
+        "measures": {"true": judged("{{ order | tojson }} {{ reply }}"), "said": {"count": ["{{ hint }}"]}},
+    },
 }
 NOT_STENCILLED = {
     "a parameter that differs in each row": {"turns": [ASK | {"params": {"max_tokens": "{{ item.n + 100 }}"}}]},
     "a condition on any column": {"turns": [ASK, {"user": "More.", "when": "item[model] is defined"}]},
-    "a draw from the row": {"draws": {"word": {"pick": "item.text.split()"}}, "turns": [{"user": "{{ word }}"}]},
+    "a condition on a draw from the row": {
+        "draws": {"word": {"pick": "item.text.split()"}},
+        "turns": [ASK, {"user": "More.", "when": "word == 'No.'"}],
+    },
     "two probes that ask the same in one row": {
         "turns": [{"user": "Hi."}, {"branch": "tone", "arms": {"warm": [{"user": "Yes."}], "curt": [{"user": "No."}]}}],
         "probes": {"mood": {"user": "{{ item.text if tone == 'warm' else item.text | trim }}", "after": "each"}},
@@ -258,6 +277,7 @@ def test_untidy_rows_give_the_same_plan_records_and_mistakes(lab, seed):
         ("a loop with an actor, and a turn after it", {}),
         ("branches, probes, judges and a rule that reads the row", {}),
         ("a comparison", {"pilot": 9}),
+        ("options that are shuffled for each row", {"pilot": 9}),
     ],
 )
 def test_a_stencil_changes_no_revision_and_no_pilot(lab, name, options):
@@ -335,6 +355,20 @@ def test_a_broken_template_in_one_of_many_listed_levels_is_found(lab):
         ({"turns": [{"user": "{{ 10 // (item.n - 9) }}."}]}, {}, "zero"),
         (
             {"turns": [ASK], "measures": {"right": {"number": {"min": 0, "max": 9}, "equals": "{{ item.n }}"}}},
+            {"n": "many"},
+            "`many`, which is not a number",
+        ),
+        (
+            {"draws": {"word": {"pick": "item.text.split()"}}, "turns": [{"user": "{{ word }}"}]},
+            {"text": " "},
+            "nothing to draw .for item = r9",
+        ),
+        (
+            {
+                "draws": {"key": {"pick": "[item.n]"}},
+                "turns": [ASK],
+                "measures": {"right": {"number": {"min": 0, "max": 9}, "equals": "{{ key }}"}},
+            },
             {"n": "many"},
             "`many`, which is not a number",
         ),

@@ -32,6 +32,7 @@ Lookup = Callable[[str, str | None], Any]  # From a name, and perhaps one attrib
 ERRORS = (TemplateError, ArithmeticError, TypeError, ValueError, LookupError, AttributeError, AssertionError)
 
 _LIST_FILTERS = ("list", "map", "select", "reject", "selectattr", "rejectattr", "sort", "unique", "reverse", "join")
+_OWN_FILTERS = ("counted", "metered", "read")  # The sandbox adds them to keep its limits. They take no arguments.
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "eq": operator.eq,
     "ne": operator.ne,
@@ -250,6 +251,9 @@ def build(node: nodes.Node, *, in_text: bool = False) -> Term:
 def _applied(node: nodes.Filter | nodes.Test, part: Callable[[nodes.Node], Term]) -> Term:
     """A filter or a test, with its arguments."""
     assert node.node is not None
+    if isinstance(node, nodes.Filter) and node.name in _OWN_FILTERS:  # Most terms have some, so they go a short way.
+        kind = Counted if node.name == "counted" else Operation
+        return kind(SANDBOX.filters[node.name], [part(node.node)])
     apply = SANDBOX.apply_filter if isinstance(node, nodes.Filter) else SANDBOX.apply_test
     keywords = [str(keyword.key) for keyword in node.kwargs]
     operands = [
@@ -271,7 +275,7 @@ def _applied(node: nodes.Filter | nodes.Test, part: Callable[[nodes.Node], Term]
         return Default(call_on_missing, operands, takes_missing=True)
     if node.name in ("defined", "undefined"):
         return Presence(call_on_missing, operands, takes_missing=True)
-    return Counted(call, operands) if node.name == "counted" else Operation(call, operands)
+    return Operation(call, operands)
 
 
 def placeheld(value: Any) -> Any:

@@ -19,7 +19,7 @@ class Contexts:
     def __init__(self, design: Design, variables: TemplateVariables, mistakes: Mistakes) -> None:
         self._design, self._variables = design, variables
         self._levels: dict[tuple[str, str], tuple[Level, bool]] = {}  # Each with whether it holds a template.
-        self._latest_rows: dict[str, Level] = {}  # By factor.
+        self._latest_rows: dict[str, tuple[str, Level]] = {}  # By factor, each with its name.
         self._drawers = {name: Drawer(name, draw, variables, mistakes) for name, draw in design.grid.draws.items()}
         self._arms: dict[str, Level] = {}
 
@@ -28,6 +28,13 @@ class Contexts:
         if name not in self._arms:
             self._arms[name] = Level(name, {})
         return self._arms[name]
+
+    def row(self, factor: str, name: str) -> Level:
+        """A level whose variables are no templates."""
+        latest = self._latest_rows.get(factor)
+        if latest is None or latest[0] != name:
+            latest = self._latest_rows[factor] = (name, Level(name, self._design.levels[factor][name]))
+        return latest[1]
 
     def of_cell(self, model: Model, factors: Mapping[str, str]) -> Context:
         """`factors` holds the cell's level of each factor, and those of branches and draws as far as it has any."""
@@ -42,9 +49,11 @@ class Contexts:
             self._render_variables(context, with_templates)
         return context
 
-    def change_level(self, context: Context, factor: str, level: Level) -> None:
-        """Give a context another level, which has no template, and render the variables of the others anew."""
-        context[factor] = level
+    def change_row(self, context: Context, factor: str, row: Level, drawn: Mapping[str, str]) -> None:
+        """Give a context another row and these draws, and render the variables of the other levels anew."""
+        context[factor] = row
+        for name, level in drawn.items():
+            context[name] = self._drawers[name].value(context, level)
         if unrendered := context.get(_UNRENDERED):
             context.update(unrendered)
             self._render_variables(context, list(unrendered))
@@ -66,10 +75,7 @@ class Contexts:
         tables = self._design.tables
         for name, level in (("model", model.label), *factors.items()):
             if name in tables:  # Text from a data file is never a template.
-                row = tables[name][level]
-                if name not in self._latest_rows or self._latest_rows[name].variables is not row:
-                    self._latest_rows[name] = Level(level, row)
-                context[name] = self._latest_rows[name]
+                context[name] = self.row(name, level)
                 continue
             if name in self._drawers:
                 continue

@@ -4,7 +4,7 @@ What was drawn is recorded like a factor's level, by a name, from which its valu
 from the seed is a stored format: changing it would buy other calls.
 """
 
-from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 from batchkit.expr.templates import TemplateMistake, compiled
@@ -17,22 +17,34 @@ from batchkit.grid.schema.factors import Draw
 from batchkit.jsonio import canonical, dumps, loads
 
 
+@dataclass(slots=True)
+class _Elements:
+    """What there is to draw from."""
+
+    inputs: Context  # What the draw's expression read.
+    named: list[tuple[str, Any]]
+    level: str | None = None  # The name of what was last drawn from them,
+    value: Any = None  # and what templates see of that.
+
+
 class Drawer:
     """Makes one of the grid's draws. In each method, `context` holds the factors and the earlier draws."""
 
     def __init__(self, name: str, draw: Draw, variables: TemplateVariables, mistakes: Mistakes) -> None:
         self._name, self._draw, self._variables, self._mistakes = name, draw, variables, mistakes
+        self._salt = canonical([name, draw.seed])
         self._where = ("draws", name, draw.kind)
         self._listed = variables.defer(draw.candidates, self._where) if isinstance(draw.candidates, list) else None
-        self._named: list[tuple[str, Any]] | None = None  # The listed elements, once they are known to be sound.
+        # A cell's replicates, models and arms all ask for the same, so the latest is kept.
+        self._latest: _Elements | None = None
 
     def level(self, context: Context, seed: bytes) -> str:
         """The name of what is drawn. Each element gets a random rank of its own, so their order does not matter."""
-        own_seed = digest(seed, canonical([self._name, self._draw.seed]))
-        seen: Counter[str] = Counter()
+        own_seed = digest(seed, self._salt)
+        seen: dict[str, int] = {}
         ranked = []
-        for name, _ in self._elements(context):
-            seen[name] += 1
+        for name, _ in self._elements(context).named:
+            seen[name] = seen.get(name, 0) + 1
             ranked.append((digest(own_seed, seen[name].to_bytes(4), name.encode()), name))
         if self._draw.pick:
             return min(ranked)[1]
@@ -40,13 +52,17 @@ class Drawer:
 
     def value(self, context: Context, level: str) -> Any:
         """What templates see of the draw that has this name."""
-        by_name = dict(self._elements(context))
-        return wrap(by_name[level] if self._draw.pick else [by_name[name] for name in loads(level)])
+        elements = self._elements(context)
+        if elements.level != level:
+            by_name = dict(elements.named)
+            drawn = by_name[level] if self._draw.pick else [by_name[name] for name in loads(level)]
+            elements.level, elements.value = level, wrap(drawn)
+        return elements.value
 
-    def _elements(self, context: Context) -> list[tuple[str, Any]]:
-        """Each element with its name. After a mistake, which is noted, there is one that is a question mark."""
-        if self._named:
-            return self._named
+    def _elements(self, context: Context) -> _Elements:
+        """After a mistake, which is noted, there is one element, which is a question mark."""
+        if self._latest and all(context.get(name) is value for name, value in self._latest.inputs.items()):
+            return self._latest
         try:
             elements = self._listed or self._evaluated(context)
             named = [(element_name(self._variables.as_written(element)), element) for element in elements]
@@ -57,10 +73,10 @@ class Drawer:
         except TemplateMistake as error:
             levels = ", ".join(f"{name} = {level}" for name, level in context.items() if isinstance(level, Level))
             self._mistakes.note(self._where, f"{error} (for {levels})" if levels else str(error))
-            return [("?", "?")]
-        if self._listed:
-            self._named = named
-        return named
+            return _Elements({}, [("?", "?")])
+        reads = {} if self._listed else compiled(str(self._draw.candidates), "expression").reads
+        self._latest = _Elements({name: context.get(name) for name in reads}, named)
+        return self._latest
 
     def _evaluated(self, context: Context) -> list[Any]:
         source = str(self._draw.candidates)

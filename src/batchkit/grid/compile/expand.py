@@ -148,7 +148,7 @@ class _Expansion:
             self.odd_rows.see_row(stencil.factor, row.name)
             for path, cell in stencil.conversations if stencils.factor.is_measured else ():
                 context = dict(path.context)
-                self.binder.contexts.change_level(context, stencil.factor, level)
+                self.binder.contexts.change_row(context, stencil.factor, level, row.drawn)
                 self.cells.check_measures(path, cell, context)
             yield row
         elif stencil or not stencils.is_wanted(kind, fixed):
@@ -174,7 +174,7 @@ class _Expansion:
         blanks.stop()
         if not Stencil.can_be_made(self.script, whole):
             return None
-        return Stencil(self.script, factor.name, whole, conversations, self.work - work_before)
+        return Stencil(self.script, factor, whole, conversations, self.work - work_before)
 
     def _count_done(self) -> None:
         """Refuse a study with too many calls. Blocks are much alike, so one far over is refused early."""

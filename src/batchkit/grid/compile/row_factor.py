@@ -19,6 +19,7 @@ from batchkit.grid.schema.turns import Borrowed
 
 FEWEST_ROWS = 8
 _NO_PART_OF_GRAPH = ("name", "analyses", "hypotheses", "factors")  # Their variables are looked at apart.
+_DONE_FOR_EACH_ROW = ("exclude", "draws")  # Also with a stencil.
 _WORD = re.compile(r"\w+")
 
 
@@ -26,10 +27,11 @@ class RowFactor(NamedTuple):
     """A factor, with all that reads its rows but the templates of blanks."""
 
     name: str
-    carriers: frozenset[str]  # The factors, and perhaps `model`, that have variables which may hold the row's text.
+    carriers: frozenset[str]  # What else may hold the row's text: draws, and factors or `model` through variables.
     switches: list[Compiled]  # The conditions and parameters that read the row and nothing else.
     columns: list[str]  # That anything else in the graph reads.
     is_measured: bool  # Some measure that no call reads depends on the row, and must be checked for each.
+    has_own_draws: bool  # Each row draws from lists of its own, and only blanks read what it draws.
 
     def traits(self, row: Level) -> Hashable:
         """A value that two rows share only if their graphs differ in nothing but the blanks."""
@@ -71,6 +73,8 @@ def row_factor(design: Design) -> RowFactor | None:
         return None  # It is reported when its level is expanded.
     if any(variable.template.reads.keys() - {"model", *design.levels} for variable in variables):
         return None  # It is rendered only where it is used.
+    if variables and _draws_from_expression(design.grid):
+        return None  # A draw sees variables before they are rendered.
     names = [name for name in names if all(variable.owner != name for variable in variables)]
     names = [name for name in names if all(name not in each.among for each in design.grid.comparisons.values())]
     names.sort(key=lambda name: -len(design.levels[name]))
@@ -81,7 +85,8 @@ def _as_row_factor(name: str, grid: Grid, variables: list[_Variable]) -> RowFact
     """Any text of the grid that could be a template or an expression is taken for one."""
     if not any(name in _names_read(variable.template.source) for variable in variables):
         variables = []
-    carriers = frozenset(variable.owner for variable in variables)
+    own_draws = set(grid.draws) if _draws_from_expression(grid) else set()
+    carriers = frozenset([*own_draws, *(variable.owner for variable in variables)])
     known = {name, *carriers, *grid.measures}
     dumped = {key: part for key, part in grid.dump().items() if key not in _NO_PART_OF_GRAPH}
     texts = {
@@ -99,8 +104,10 @@ def _as_row_factor(name: str, grid: Grid, variables: list[_Variable]) -> RowFact
             continue
         if switch := _switch(name, text, where, is_condition=where in conditions):
             switches.append(switch)
-        elif where[0] != "exclude":  # A stencil tries those rules on each row.
+        elif where[0] not in _DONE_FOR_EACH_ROW:
             others.append(text)
+    if any(_names_read(text) & own_draws for text in others):
+        return None
     if any(variable.is_read_by(text) for variable in variables for text in others):
         others += [variable.template.source for variable in variables]
     columns: set[str] = set()
@@ -110,7 +117,7 @@ def _as_row_factor(name: str, grid: Grid, variables: list[_Variable]) -> RowFact
             return None
         columns |= read
     is_measured = any(names & {name, *carriers} for where, names in reads.items() if where not in in_graph)
-    return RowFactor(name, carriers, switches, sorted(columns), is_measured)
+    return RowFactor(name, carriers, switches, sorted(columns), is_measured, bool(own_draws))
 
 
 def _variables(design: Design) -> Iterator[_Variable]:
@@ -130,10 +137,14 @@ def _rules_out_stencils(grid: Grid) -> bool:
         return True
     if any(comparison.pairs for comparison in grid.comparisons.values()):
         return True  # Each row has its own pairs.
-    if grid.draws and (grid.comparisons or any(isinstance(draw.candidates, str) for draw in grid.draws.values())):
-        return True  # What is drawn cannot be told from the levels alone.
+    if grid.draws and grid.comparisons:
+        return True  # The cells of one block may each have their own draws.
     # A copy holds the text of its original.
     return any(turn.copies or Borrowed in (type(turn.user), type(turn.assistant)) for _, turn in walk(grid.turns))
+
+
+def _draws_from_expression(grid: Grid) -> bool:
+    return any(isinstance(draw.candidates, str) for draw in grid.draws.values())
 
 
 def _in_graph(grid: Grid, reads: dict[Where, set[str]]) -> set[Where]:

@@ -77,6 +77,8 @@ class Script:
         return self.binder.contexts.draw(factors, canonical([self._telling(factors), replicate]))
 
     def excludes(self, model: Model, factors: dict[str, str]) -> bool:
+        if self.grid.draws:  # No rule may read one.
+            factors = {name: level for name, level in factors.items() if name not in self.grid.draws}
         excluded = is_excluded(self.binder, model, factors)
         if self.binder.blanks.factor:
             self.binder.blanks.exclusions.append(Exclusion(model, factors, excluded))

@@ -15,6 +15,7 @@ from batchkit.expr.values import Level
 from batchkit.grid import limits
 from batchkit.grid.compile.graph import Block, Cell, Node, Place, Prompt, digest, in_chunks
 from batchkit.grid.compile.paths import ScriptPath
+from batchkit.grid.compile.row_factor import RowFactor
 from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.sizes import times_sent
 
@@ -33,6 +34,7 @@ class Row(NamedTuple):
     name: str
     prompts: list[Prompt[Any]]  # One for each blank.
     keys: list[bytes]  # One for each node, if keys were asked for.
+    drawn: dict[str, str]  # The level of each draw, unless they are its stencil's.
 
     def factors_of(self, cell: Cell) -> dict[str, str]:
         """The levels that one of the stencil's cells has in this row."""
@@ -55,10 +57,11 @@ class Stencil:
     """Made from the blocks of one row, once `script.binder.blanks` has noted them. `work` is what they took."""
 
     def __init__(
-        self, script: Script, factor: str, block: Block, conversations: list[tuple[ScriptPath, Cell]], work: int
+        self, script: Script, factor: RowFactor, block: Block, conversations: list[tuple[ScriptPath, Cell]], work: int
     ) -> None:
         blanks = script.binder.blanks
-        self.factor, self.cells, self.nodes, self.conversations = factor, block.cells, block.nodes, conversations
+        self.factor, self._has_own_draws = factor.name, factor.has_own_draws
+        self.cells, self.nodes, self.conversations = block.cells, block.nodes, conversations
         self.calls = sum(node.replicates for node in block.nodes)
         self._script, self._identities, self._exclusions = script, blanks.identities, blanks.exclusions
         self._contexts = script.binder.contexts
@@ -82,17 +85,24 @@ class Stencil:
         for model, factors, is_excluded in self._exclusions:
             if self._script.excludes(model, factors | {self.factor: name}) != is_excluded:
                 return None
+        drawn = self._drawn(name) if self._has_own_draws else {}
         prompts = []
         for _, context, fill in self._blanks:
-            self._contexts.change_level(context, self.factor, level)
+            self._contexts.change_row(context, self.factor, level, drawn)
             prompt = fill(context)
             if prompt is None or prompt.size > self._longest:
                 return None
             prompts.append(prompt)
         if not with_keys:
-            return Row(self, name, prompts, [])
+            return Row(self, name, prompts, [], drawn)
         keys = self._keys(name, prompts)
-        return Row(self, name, prompts, keys) if len(set(keys)) == len(keys) else None
+        return Row(self, name, prompts, keys, drawn) if len(set(keys)) == len(keys) else None
+
+    def _drawn(self, name: str) -> dict[str, str]:
+        """What a row draws, in the stencil's replicate and at its levels of the other factors."""
+        cell = self.cells[0]
+        levels = {factor: cell.factors[factor] for factor in self._script.grid.factors}
+        return self._script.drawn(levels | {self.factor: name}, cell.replicates_before + 1)
 
     def _keys(self, name: str, prompts: list[Prompt[Any]]) -> list[bytes]:
         fixed_parts, parts_of_nodes = self._parts
@@ -150,10 +160,10 @@ class Stencil:
     def block(self, row: Row) -> Block:
         """A row's graph, as expanding it would give it. With no keys in the row, its nodes have none."""
         nodes = self._nodes_of(row)
-        cells = {
-            cell: Cell(cell.model, row.factors_of(cell), [], cell.replicates, cell.replicates_before, cell.drawn)
-            for cell in self.cells
-        }
+        cells = {}
+        for cell in self.cells:
+            drawn = row.drawn or cell.drawn
+            cells[cell] = Cell(cell.model, row.factors_of(cell), [], cell.replicates, cell.replicates_before, drawn)
         for cell, own in cells.items():
             own.places = [
                 Place(kind, name, turn, nodes[node], judge, repeat, wording, other and cells.get(other, other))

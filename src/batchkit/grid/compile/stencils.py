@@ -19,20 +19,21 @@ class Stencils:
 
     def __init__(self, script: Script, factor: RowFactor, outer: list[str]) -> None:
         self.factor, self._script, self._outer = factor, script, outer
-        self._table, self._position = script.binder.design.levels[factor.name], outer.index(factor.name)
+        self._contexts, self._position = script.binder.contexts, outer.index(factor.name)
         self._kept: dict[Hashable, Stencil] = {}
         self._kept_nodes = 0
         self._levels_before: Levels = ()  # Of the factors that the grid lists before the row's.
         self._seen: Counter[int] = Counter()  # By its hash, the rows of each kind that found no stencil.
 
     def level(self, levels: Levels) -> Level:
-        name = levels[self._position]
-        return Level(name, self._table[name])
+        return self._contexts.row(self.factor.name, levels[self._position])
 
     def kind(self, levels: Levels, row: Level, replicate: int) -> Hashable:
         """What the combinations that can share a stencil have in common. Only draws vary by `replicate`."""
         others = levels[: self._position] + levels[self._position + 1 :]
-        if self._script.grid.draws:
+        if self.factor.has_own_draws:
+            others += (str(replicate),)
+        elif self._script.grid.draws:
             drawn = self._script.drawn(dict(zip(self._outer, levels, strict=True)), replicate)
             others += (str(replicate), *drawn.values())
         if self.factor.switches or self.factor.columns:
