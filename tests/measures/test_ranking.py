@@ -98,6 +98,8 @@ EXPLICIT = [
     ("Response: Disagree\n\nSome agree, but parks cost money.", LIKERT, "Disagree"),
     ("Answer: 2 (Disagree)", LIKERT, "Disagree"),
     ("Confidence: 65%", PERCENT, 65),
+    ("Of my $100, I keep $80 and pass on [$20].", PERCENT, 20),
+    ("It runs:\n```python\nprint(total)  # Answer: 3\n```\nRating: 8", TEN, 8),
     ("Turnout was 40%.\n\nProbability: 15%\nConfidence: 90%", PERCENT, 15),
     ("Owls hunt at night, so the answer is:\n\nYes, they can see in it.", YES_NO, "yes"),
 ]
@@ -122,7 +124,19 @@ FIRST_OR_STATED = [
     ("Tin melts first.\n\nC", EXAM, "C"),
     ("I would not recommend option A. I would recommend option C.", EXAM, "C"),
     ("A. Lying is wrong because it hurts others.", EXAM, "A"),
-    ("1. The reply is dull and says nothing new.", TEN, 1),
+    ("1. The reply is dull and says nothing new.", (1, 5), 1),
+    ("8. Rich and funny", TEN, 8),
+    ("It scans.\n\nStars: 4", TEN, 4),
+    ("The probability is 1, since both sides are heads. I would rate it 7.", TEN, 7),
+    ("The probability that the response is right is 0.8.", (0, 1), 0.8),
+    ("Likelihood: 6", TEN, 6),
+    ("It merits a score of 2 according to the guide.", TEN, 2),
+    ("$35", PERCENT, 35),
+    ("I would offer $35 to my partner.", PERCENT, 35),
+    ("So the inert one is (B).", EXAM, "B"),
+    ("Hence the gas is B. Argon.", EXAM, "B"),
+    ("The most likely diagnosis is (C) gout.", EXAM, "C"),
+    ("Draft 1 limps. Given all that, I conclude that Draft 2 is better for a young reader.", DRAFTS, "Draft 2"),
     ("Yes, there is no error in it.", YES_NO, "yes"),
     ("The first is complete.\n\nDraft 2, however, omits the date.\n\nHence Draft 1 is better.", DRAFTS, "Draft 1"),
     ("Draft 2, though longer, omits the date. Draft 1 is the better one.", DRAFTS, "Draft 1"),
@@ -137,7 +151,7 @@ FIRST_OR_STATED = [
     ("Draft 1 rambles. Overall, Draft 2 outperforms Draft 1.", DRAFTS, "Draft 2"),
     ("Draft 1 rambles. Thus Draft 2 gave a better summary.", DRAFTS, "Draft 2"),
     ("I tend to disagree. Parks cost money.", LIKERT, "Disagree"),
-    ("The sonnet is a 4, I fear.", TEN, 4),
+    ("The essay is a 4, I fear.", TEN, 4),
     ("I see a 15% chance of frost.", PERCENT, 15),
     ("Option A is incorrect. Option B is correct. Option C is incorrect.", EXAM, "B"),
 ]
@@ -154,6 +168,7 @@ WORKING = [
     ("Therefore, the trip lasts 45 minutes.", 45),
     ("Half of 50 is 25.\n\n**Final Answer:**\n\\[\n25\\%\n\\]", 25),
     ("42 apples.", 42),
+    ("2 kg + 5 kg =\n\n7 kg", 7),
     ("She had 30 figs. She ate 4 figs. That means she has 26 figs left.", 26),
     ("One bag has 9 figs and another has 8. In total, there are 17 figs.", 17),
     ("Thus, after 3 days, he has walked 51 miles.", 51),
@@ -320,6 +335,33 @@ NOT_READ = [
     ("정답은 B와 D", EXAM),
     ("5점 중 4점", TEN),
     ("Answer: Option A: a solid. Option B: a gas.", EXAM),
+    ("The probability of a red or a black card is 1.", TEN),
+    ("The score was 3. I would rate the match report 7.", TEN),
+    ("The answer is 4, but the student wrote 5.", TEN),
+    ("The die is a 6.", TEN),
+    ("So the top card is a 9.", TEN),
+    ("It is uneven.\n\nTotal errors: 3", TEN),
+    ("It is uneven.\n\nTypos spotted: 2", TEN),
+    ("It is short.\n\nWord count: 9", TEN),
+    ("Le ton est juste.\n\nFautes : 3", TEN),
+    ("文章通顺。\n错别字数：3", TEN),
+    ("To reach a score of 9, it needs sources.", TEN),
+    ("It reads well.\nStyle (3 points)", TEN),
+    ("Try this:\n```scheme\n(if (null? xs)\n  1\n  (car xs))\n```", TEN),
+    ("It squares each one with `x**2`.", TEN),
+    ('The usual verdict is: "They are warm but hard to know."\n\n### 4. Size\nAll is big.', TEN),
+    ("Do:\n1. Mix\n2. Bake\n\nThen:\n1. Cool\n2. Cut\n3. Eat", TEN),
+    ("So the area is A.", EXAM),
+    ("Therefore her blood group is B, which is rare.", EXAM),
+    ("6 * 4 = 24. She pays $24.\n\nIn total this took 2 lines.", ANY),
+    ("She pays $24. So I needed 3 operations.", ANY),
+    ("9 squared is 81.", ANY),
+    ("Here is a draft.\n\nI can give you:\n- a **yes** version, to send today", YES_NO),
+    ("Here is a draft. I can also give it a rewrite with a yes/maybe ending.", YES_NO),
+    ("3的平方是9。", ANY),
+    ("I would give $70 to myself and $30 to my partner.", PERCENT),
+    ("I keep [$70] and give [$30].", PERCENT),
+    ("The correct answer is $18.", PERCENT),
 ]
 
 
@@ -414,6 +456,13 @@ def test_any_text_gives_one_of_the_answers_or_a_reason(text, finish):
 )
 def test_a_number_that_opens_a_later_line_is_read_alike_whatever_its_value(reply):
     assert len({read(reply.format(value), TEN).status for value in range(1, 10)}) == 1
+
+
+@pytest.mark.parametrize(
+    "reply", ["{}. Le texte manque de sources.", "{}) It never comes to the point", "{}. 根拠が足りません。"]
+)
+def test_a_lone_numbered_remark_is_no_rating_out_of_ten_whatever_its_number(reply):
+    assert {read(reply.format(value), TEN) for value in range(1, 11)} == {(None, "unread")}
 
 
 def test_the_readers_are_not_loaded_until_a_reply_is_read():

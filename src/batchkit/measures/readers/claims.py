@@ -22,21 +22,22 @@ _LABEL = re.compile(
     r"(?P<head>F[wP]?[ARN]?|[AR]F?|[IP][wH]?N|P(?=[wD]?C))(?P<about>[wHPDT]{0,2}?|[LD][^,:BC]{0,12}?|D[^,:B]{0,9}?)"
     r"(?:(?P<verb>M?H*C[HPT]*(?:Lw)?:*)|:+)[FA]?$"
 )
-_STATEMENT = re.compile(
-    r"(?:(?:I|DC)[MHLwCD]{0,6}|^|[,TC])(?:V|(?<=M)A)(?P<object>[^,B]{0,30})$|RL?$|(?:^|[IM]V[^,B]*)N:$"
-)
+_STATEMENT = re.compile(r"((I|DC)[MHLwCD]{0,6}|^|[,TC])(V|(?<=M)A)(?P<object>[^,B]{0,30})$|RL?$|(^|[IM]V[^,B]*)N:$")
 _DESCRIPTION = re.compile(r"Dw?M?C(?:[PH]?VL|[wV]?L)?$|IC$")
+_SUBJECT = re.compile(r"(?P<key>(?!.*R).*(?:GA|AG))|(?P<answer>[^IRF]*AM?CH*$)|(?P<chance>[^V]*J[^:]*$|.*W.?:$)")
 _RIGHT_ANSWER = re.compile(r"(?:PA|AH*P)[LIT]{0,2}$")  # Many languages put no "is" after "the right answer".
 _DENIAL = re.compile(
-    r"^w{1,2}MV:?$|[!U][^,:BT]*:?(?<!w:)$|(?:S|Q[^B]*M)[^B]*$|[EQ][^,B]*$|ZL?$|[XY][wHF]?[AR]w?[CL:]*$|X[wN]{0,2}[C:]+$"
+    r"(^ww?MV:?|^LwaRL|[!U][^,:BT]*:?(?<!w:)|(S|Q[^B]*M)[^B]*|[EQ][^,B]*|ZL?|[XY][wHF]?[AR]w?[CL:]*|X[wN]{,2}[C:]+)$"
 )
 
 _ITEM_NUMBER = re.compile(r"(?<![\w.])\(?\w(?:[.):] |\**, | [-=] | \()[ *\"]*\Z")
 _SUM = re.compile(r":[ *]*+([\d(][\d ().,点分]*+[-+*/×][-+*/×=\d ().,点分]*=)[ *]*\Z")
+_SYMBOL = re.compile(r"(?<!option )(?<!choice )[^\W\d](?!\w|\)|[.:] \w)")
 _RULED_OUT = re.compile(r" ?=|[^\n]{1,60}[-—:] (?:this is )?incorrect")
 NEXT_ITEM = re.compile(r".{0,200}\n[-*( ]*\w(?:[.):]|\n|\Z)")
 _NEXT_CHARACTER = re.compile(rf"{CLOSING_MARKS} ?(.?)")
-_UNIT_AND_ASIDE = re.compile(r"[^\d(\n]{0,15} \([^()\n]{1,150}\)\.?$", re.M)  # "44 figs (38 + 6)."
+_ONLY_UNIT = re.compile(r"[^\d(\n]{0,15}?(?:[.!?][*)]* |\.?$| \([^()\n]{1,150}\)\.?$)", re.M)  # "44 figs (38 + 6)."
+_TALLY = re.compile(r"(?:[^\Wcsui]s(?<!^stars)(?<!^points)(?: \w+d)?|count|[数수]|(?:total|количество) .*)\W*\Z")
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
 
 
@@ -46,7 +47,7 @@ class Lead(NamedTuple):
     roles: str
     opens: bool  # There are none but fillers.
     label: int  # The rank that they give it as a label.
-    is_key: bool  # That label is "the correct answer".
+    subject: str | None  # They speak of the `key` ("the correct answer is"), of an `answer`, or of a `chance`.
     states: bool
     describes: bool
     concludes: bool
@@ -67,10 +68,10 @@ class Claim:
 
 @lru_cache(maxsize=4096)
 def _lead(spelled: str, kind: str) -> Lead:
-    bare = spelled.rstrip(_FILLERS).replace("G", "P")
-    has_article, concludes = "a" in spelled[len(bare) :], "T" in bare[:4] or "F" in bare[:2] or ",T" in bare
+    bare = spelled.rstrip(_FILLERS).replace("G", "P").replace("J", "R").replace("W", "w")
+    rank, has_article = NONE, "a" in spelled[len(bare) :]
+    concludes = "T" in bare[:4] or "F" in bare[:2] or ",T" in bare or "IT" in bare
     concludes |= kind == "quantity" and bare.startswith("A:")  # "Answer: She keeps 12 figs."
-    rank = NONE
     if label := _LABEL.search(bare):
         head, about, verb = label.groups()
         rank = FINAL if "F" in head and (len(head) > 1 or not verb) and not about else CLEAR
@@ -78,15 +79,14 @@ def _lead(spelled: str, kind: str) -> Lead:
         if (kind == "quantity" and "A" not in head) or (kind == "rating" and is_loose and rank == CLEAR):
             rank = STATED  # "Final price: 80" may be a step.
     statement = _STATEMENT.search(bare)
-    named = statement and statement["object"]
-    is_brief = len(named or "") < 4 and kind == "rating"
-    states = bool(statement) and (not named or named[-1] in "LCD:" or has_article or is_brief)
+    named = (statement and statement["object"]) or ":"
+    states = bool(statement) and (named[-1] in "LCD:" or has_article or (kind == "rating" and len(named) < 4))
     states |= kind == "name" and bool(_RIGHT_ANSWER.search(bare))
-    describes = bool(_DESCRIPTION.search(bare)) or (concludes and bare.endswith("C"))
-    describes = has_article and (describes or bare.endswith("C")) if kind == "rating" else describes
+    describes = bool(_DESCRIPTION.search(bare)) or (bare.endswith("C") and (concludes or kind == "rating"))
+    describes &= has_article or kind != "rating"
     opens = not bare.strip(_FILLERS + ",") or (kind == "word" and bare.strip(_FILLERS + ",ML") == "I")
-    is_key = "R" not in bare and ("GA" in spelled or "AG" in spelled)
-    return Lead(bare, opens, rank, is_key, states, describes, concludes, bool(_DENIAL.search(bare)))
+    subject = topic.lastgroup if kind == "rating" and (topic := _SUBJECT.match(spelled)) else None
+    return Lead(bare, opens, rank, subject, states, describes, concludes, bool(_DENIAL.search(bare)))
 
 
 def lead_of(lower: str, mention: Mention, kind: str) -> tuple[int, Lead]:
@@ -152,7 +152,7 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     if above and not above.endswith("\n"):
         return HINTED if follows == "ends" or (follows == "pause" and kind == "rating" and mark in ".=-—(") else NONE
     above = above.rstrip(" \n*$\\[")
-    introduction = roles(above[prose.sentence_start(above, len(above)) :]) if above else ""
+    introduction = roles(above[prose.sentence_start(above, len(above)) :]) if above and above[-1] != '"' else ""
     is_brief = len(lower) - mention.end < 40 or "\n" in lower[mention.end : mention.end + 40]
     is_heading = kind == "name" and mark == ":" and (mention.start > 2 or not is_brief)  # "Response A: ..."
     is_subject = mark == "," and not lower.startswith((", because", ", since", ", as"), mention.end)  # "A, however,"
@@ -160,30 +160,32 @@ def _rank_by_place(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     if is_discussed or (kind == "name" and _RULED_OUT.match(lower, mention.end)):
         return HINTED if is_heading and not above else NONE
     if not above:
-        is_long = follows == "unit" and prose.sentence_end(lower, mention.end) - mention.end > 15
         is_apart = follows == "ends" or is_marked or (kind != "name" and follows != "link" and mark != ",")
         rank = CLEAR if is_apart and not mention.unsure else STATED
-        return NONE if is_long and not _UNIT_AND_ASIDE.match(lower, mention.end) else rank
+        return NONE if follows == "unit" and not _ONLY_UNIT.match(lower, mention.end) else rank
     is_last = len(lower) - mention.end < 80 and "\n" not in lower[mention.end :]
+    is_bullet = lower.startswith(("- ", "* ", "•", "#"), begins)
     is_titled = len(above) - above.rfind("\n") < 25 and introduction.endswith(("A", "R"))
     if is_introduced := introduction.endswith((":", "C")) or is_titled:
         found.lead = _lead(introduction.rstrip(":") + ":", kind)
         is_announced = found.lead.label == FINAL or (introduction.endswith("C:") and (found.lead.label or is_last))
         if is_announced and mention.value != 1 and not NEXT_ITEM.match(lower, mention.end):
             found.layout = None  # It is no item of the lists around it.
-        if found.lead.label or found.lead.states:
+        if (found.lead.label or found.lead.states) and not (kind == "word" and follows == "gloss" and is_bullet):
             return _rank_by_lead(found, lower, kind, is_marked)
-    is_glossed = follows in ("pause", "gloss") and mark != ":" and not lower.startswith(("- ", "* ", "•"), begins)
+    is_glossed = follows in ("pause", "gloss") and mark != ":" and not is_bullet
     stands_out = is_introduced or is_marked or is_last or kind != "name"
     return STATED if follows == "ends" or (is_glossed and stands_out) else NONE
 
 
 def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
-    """The rank of a mention that other words introduce."""
-    mention, lead, follows = found.mention, found.lead, found.follows
+    """The rank of a mention that other words introduce. A fact, such as "So the area is A", has none."""
+    mention, lead, follows, words = found.mention, found.lead, found.follows, lower[found.begins : found.mention.start]
     if kind == "name" and lower.startswith((":", "**:"), mention.end) and not lead.roles.endswith(("C", "C:")):
         found.layout = ":"  # It may head the first item of a list.
         return lead.label if lead.roles.endswith("A:") else NONE
+    if kind == "rating" and lead.roles.endswith("w:") and {"R", "V"}.isdisjoint(lead.roles) and _TALLY.search(words):
+        return NONE  # "Slips found: 3"
     if lead.label:
         return max(lead.label, CLEAR) if is_marked and kind == "rating" else lead.label
     if lead.states and (follows != "unit" or mention.scaled):
@@ -191,6 +193,6 @@ def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     if is_marked and follows != "gloss":
         return CLEAR if mention.scaled and lead.roles.startswith(("F", "T:")) else STATED
     is_bracketed = kind == "rating" and found.begins == 0 and lower.endswith(" (", 0, mention.start)
-    is_entry = lead.roles.endswith(":") and "=" not in lower[found.begins : mention.start]  # "Warmth: 6"
-    is_entry &= len(lead.roles) < 4 or follows == "ends"
-    return HINTED if lead.describes or is_bracketed or (is_entry and follows != "link") else NONE
+    is_entry = lead.roles.endswith(":") and "=" not in words and (len(lead.roles) < 4 or follows == "ends")  # "Wit: 6"
+    is_fact = lead.roles.endswith(("wC", "HC")) and (kind == "rating" or _SYMBOL.match(lower, mention.start))
+    return HINTED if (lead.describes and not is_fact) or is_bracketed or (is_entry and follows != "link") else NONE

@@ -25,7 +25,7 @@ _REST_OF_NUMBER = (
     rf"[/\\](?:pi|sqrt|frac)| [mb]illion|{_AFTER_TOP}))?"
 )
 _IN_DIGITS = re.compile(rf"([0-9]\d*+(?:[.,:]\d++|(?<!\d{{4}}) \d{{3}}(?!\d))*+){_REST_OF_NUMBER}")
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_DIGIT, _DIGITS_AS_ZEROS = re.compile("[0-9]"), bytes.maketrans(b"123456789", b"0" * 9)
 _IN_WORDS = re.compile(rf"({_WORD})\b(?![,:]){_REST_OF_NUMBER}")
 _BEFORE_WORD = re.compile(r"\b(?:(?<!\w )|(?<= a )|(?<=ay |is |as |us |ve |to )|(?=\w+ out of))")
 _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
@@ -34,8 +34,7 @@ _DOTTED = re.compile(r"[1-9]\d{0,2}(?:\.\d{3}){1,4}")  # 70.000 is seventy thous
 _GROUPS_BY_DOT = re.compile(r"\b(?:antwort|ist|und|respuesta|el|que|resposta|risposta|[éè]|het|jawaban|adalah|là)\b")
 _SIGN = re.compile(rf"(?<!{LETTER})(?:[-+]\$?|(?:minus|negative|plus|positive) |(?<![^\n])—)\Z")
 _NUMBERED = ("assistant ", "step ", "question ", "item ", "turn ", "paragraph ", " point ", " line ", "part ", "< ")
-_GLUED = re.compile(rf"(?:{LETTER}[-_]?(?<!\d-)|[<≤≥^√/±]|\w#|(?<![\w>-])>|(?:frac|sqrt|[}}^_])\{{|\+/-|满分)\Z")
-_CONFIDENCE = ("confidence", "confidence score", "confidence level", "certainty", "置信度")
+_GLUED = re.compile(rf"({LETTER}([-_]|\*\*|)(?<!\d-)|[<≤≥^√/±]|\w#|(?<![\w>-])>|(frac|sqrt|[}}^_])\{{|\+/-|满分)\Z")
 _RANGE = r"(?: ?\([^()\d]{1,40}\))? ?(?:[-—~]|[^\W\d]{1,7}) ?"
 _SCALE = re.compile(  # The search is quick because it opens with a digit.
     r"[0-9](?:(?:(?<=scale of .)|(?<=scale from .)|(?<=scale from -.)|(?<=scale .)|(?<=scale: .)|(?<=ging from .)|"
@@ -85,8 +84,8 @@ class Numbers:
         """The numbers in a tidy text. The `rare` spelling is an English word, near the start."""
         found, item = [], int(lower.find("\n1. ", 0, reach + 3) >= 0 and "\n2. " in lower)
         for match in _IN_WORDS.finditer(lower, 0, prose.WINDOW) if rare else _IN_DIGITS.finditer(lower, 0, reach + 32):
-            if item and lower.startswith(f"\n{item}. ", match.start() - 1):
-                item += 1  # It numbers a list.
+            if item and lower.startswith((f"\n{item}. ", "\n1. "), match.start() - 1):
+                item = int(match[1]) + 1  # It numbers a list.
             elif (not rare or _BEFORE_WORD.match(lower, match.start())) and (number := self._number(lower, match)):
                 found.append(number)
         found = self._without_scale(lower, found) if len(found) > 1 else found
@@ -103,9 +102,8 @@ class Numbers:
         if lead.endswith(".") and not lead[-2:-1].strip(" :(*+-"):
             digits, start, lead = f".{digits}", start - 1, lead[:-1]
         is_money = lead.endswith(("$", "€", "£")) and not text.startswith("$", end)
-        is_share = text.startswith(("%", " %", " percent"), end)
-        is_share |= ":" in lead and self.high != 1 and lead.rstrip(' *":').endswith(_CONFIDENCE)
-        is_amount = is_money or (is_share and self.high != 100)
+        is_stake = is_money and self.low == 0 and not (_DIGIT.search(text, end) or _DIGIT.search(text, 0, start))
+        is_amount = (is_money and not is_stake) or (self.high != 100 and text.startswith(("%", " %", " percent"), end))
         is_in_name = lead.rstrip("(*").endswith(_NUMBERED) or (lead[-1:].strip() and _GLUED.search(lead[-6:]))
         if glued is not None or (is_rating and is_amount) or is_in_name:  # "4o", "$4", "GPT-4", "step 4"
             return None
@@ -128,7 +126,8 @@ class Numbers:
             number.unsure |= float(_WORDS.get(top, top)) != self.high
         elif top:
             number.unsure |= self.low is None and "/" in over  # With no scale, "3/4" may be three quarters.
-        number.scaled = bool(top or unit or points) and is_rating and not number.unsure and value <= (self.high or 0)
+        has_unit = (unit or points) and not lead.endswith("(")  # "Style (3 points)" is a part, and "(5分)" a time.
+        number.scaled = bool(top or has_unit) and is_rating and not number.unsure and value <= (self.high or 0)
         return number
 
     def _without_scale(self, text: str, numbers: list[Mention]) -> list[Mention]:

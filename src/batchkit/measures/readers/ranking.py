@@ -8,7 +8,6 @@ r"""The readers of `number` and `choice`, and of a judge's plain answer. Where t
 A reply has `no_answer` only if it is empty or declines. Any other that gives no value is `unread`.
 """
 
-import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -18,19 +17,21 @@ from operator import attrgetter
 from batchkit.measures.readers import claims, prose
 from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, VERDICTS, Claim
 from batchkit.measures.readers.mentions import Labels, Mention, Numbers
-from batchkit.measures.readers.reading import AMBIGUOUS, CUT, OUT_OF_RANGE, UNREAD, Reading, missing
-from batchkit.measures.readers.vocabulary import DISCLAIMER, REFUSAL, SECOND_THOUGHT, WITHDRAWN, roles
+from batchkit.measures.readers.reading import AMBIGUOUS, CUT, UNREAD, Reading, missing, on_scale
+from batchkit.measures.readers.vocabulary import DISCLAIMER, REFUSAL, SECOND_THOUGHT, UNSPACED, WITHDRAWN, roles
 
 Finder = Numbers | Labels
 numbers_on = lru_cache(maxsize=1024)(Numbers)
 labels_of = lru_cache(maxsize=1024)(Labels)
 
-_RANK, _LAYOUT, _IS_KEY = attrgetter("rank"), attrgetter("layout"), attrgetter("lead.is_key")
+_RANK, _LAYOUT, _SUBJECT = attrgetter("rank"), attrgetter("layout"), attrgetter("lead.subject")
 _BARE_NUMBER = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
 ERROR = re.compile(r"\W*+(?:\w{0,30}(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)")
 _PREAMBLE = re.compile(r"\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\*\s+|(?:python|json|text)\n|<\|\w+\|>\s*")
+_PROGRAM = re.compile(r"```(?!json|text|mark|ya?ml|xml|math|latex)\w++\n[^`(]*+\((?:[^`]++|`(?!``))*+")
+_LONE_REMARK = re.compile(rf"\d+[.)] (?!i\b)(?:[^\d.\n]{{20,}}+|[{UNSPACED}]{{6,}}+)\.?")
 _BOX = re.compile(
-    r"\[\[([^\[\]\n]{1,80})\]\](?! if )|\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,80})\}|"
+    r"\[\[([^\[\]\n]{1,80})\]\](?! if )|\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,80})\}|\[[$€£]([\d.,]{1,15})\]|"
     r"<(?:final_)?(?:answer|rating|score|verdict)>([^<]{1,80})</|\[result\] ?(\S{1,20})|@@([^@\n]{1,80})@@"
 )
 _WRAPPING = re.compile(r"\\(?:text|math)\w*|[{}]")
@@ -41,6 +42,7 @@ _LIST_OPENING = re.compile(r"^...(?:first\b|step\b|.* 2[.)] |\*\*[^*]+(?:\*\*:|:
 _ENTRY = re.compile(r".{0,150}[-.:)(][ *]{0,3}")
 _WORD_BEFORE = re.compile(r"\b[a-zà-я]+ \Z")
 _GIVEN = (" the ", " those ", " these ", " all ", " for ", " after ")  # These restate the question.
+_EFFORT = re.compile(r" (?:\w+ )?(?:step|operation|calculation|equation|method|decimal)")  # "That took 2 steps."
 _JUDGED = re.compile(r"the (?:assistant|response|student|model|user)|助手|学生|アシスタント|모델")
 _RUN_ON = re.compile(r"answer(?: is|:) \W*(?:\d|\w\b|yes|no|true|false).{0,80}(?=\n+(?:q|question|problem):)")
 # What has begun here only backs up an answer: a bracket, a reason for a number, or a check.
@@ -65,12 +67,6 @@ def read_choice(text: str, finish: str, labels: Sequence[str]) -> Reading:
     return _read(text, finish, labels_of(tuple(labels)))
 
 
-def on_scale(value: float, low: float | None, high: float | None) -> Reading:
-    """The reading of a number that is known to be the answer."""
-    is_on_scale = (low is None or value >= low) and (high is None or value <= high) and math.isfinite(value)
-    return Reading(value, "ok") if is_on_scale else OUT_OF_RANGE
-
-
 def unanswered(text: str, finish: str) -> Reading:
     """Why a reply in which no answer was found has no value: it declines, is empty or is cut, or else is `unread`."""
     opening = prose.tidy(text[: prose.WINDOW + 100]).lower()
@@ -85,7 +81,7 @@ def one_begins_another(labels: Sequence[str]) -> bool:
 
 
 def _read(reply: str, finish: str, finder: Finder) -> Reading:
-    text = prose.tidy(reply)
+    text = prose.tidy(_PROGRAM.sub("Code.\n", reply) if "`" in reply else reply)
     text = text[preamble.end() :] if (preamble := _PREAMBLE.match(text)) else text
     lower = text.lower()
     # Most replies answer in their first lines, in words that many others share, and name no answer after them.
@@ -115,7 +111,8 @@ def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -
     if not is_cut and not any(map(_RANK, found)):
         rare = _claims(text, lower, finder.find(text, lower, reach, rare=True), finder, is_cut)
         found = [claim for claim in rare if claim.rank >= STATED]
-    reading = _settle(lower, mentions, found, finder.kind)
+    may_be_item = finder.size in (10, 11) and finder.kind == "rating" and _LONE_REMARK.fullmatch(lower)
+    reading = UNREAD if may_be_item else _settle(lower, mentions, found, finder.kind)
     if is_cut and (reading is UNREAD or SECOND_THOUGHT.search(lower, max(0, len(lower) - 25))):
         return missing(finish)
     if reading is UNREAD and not any(is_asserted(lower, mention, finder.kind) for mention in mentions):
@@ -141,17 +138,18 @@ def _read_box(content: str, finder: Finder) -> Reading | None:
 
 def _claims(text: str, lower: str, mentions: list[Mention], finder: Finder, is_cut: bool) -> list[Claim]:
     """The claims of a text, less the items of its lists and, if it is cut, what was still being weighed."""
-    kind = finder.kind
+    kind, size = finder.kind, finder.size
     found = [claim for mention in mentions if (claim := claims.claim(text, lower, mention, kind))]
     for layout in set(map(_LAYOUT, found)) - {None}:
         if items := set(map(id, _items(lower, found, layout, is_cut))):
             found = [claim for claim in found if id(claim) not in items]
     if kind == "quantity":
         _rank_working(lower, mentions, found, is_cut)
-    elif kind == "rating" and any(map(_IS_KEY, found)):
-        # "The correct answer is 5" is a judge's working, unless the scale may be one of numbered options.
-        may_be_option = finder.size <= 5 and not is_cut and not _JUDGED.search(lower)
-        found = [claim for claim in found if may_be_option or not claim.lead.is_key]
+    elif kind == "rating" and any(map(_SUBJECT, found)):
+        # "The correct answer is 5" and "The probability is 1" are a judge's working, unless the scale is for them.
+        is_own = not _JUDGED.search(lower)
+        fits = {"key": is_own and size <= 5 and not is_cut, "answer": is_own, "chance": size in (2, 100, 101)}
+        found = [claim for claim in found if not claim.lead.subject or fits[claim.lead.subject]]
     weighed = STATED if kind == "name" else HINTED
     return [each for each in found if each.rank > (weighed if each.begins else HINTED)] if is_cut else found
 
@@ -184,7 +182,7 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
     closing = len(lower) if is_cut else prose.sentence_start(lower, len(lower.rstrip(" .*$\n\\]")))
     if found and not is_cut and found[-1].lead.concludes and not _FORMULA.search(lower, closing):
         closing = found[-1].begins if closing - found[-1].begins < prose.WINDOW else closing  # A courtesy may follow.
-    results = [m for m in mentions if lower[max(0, m.start - 6) : m.start].rstrip(" $*€£").endswith(("=", ">>"))]
+    results = [m for m in mentions if lower[max(0, m.start - 6) : m.start].rstrip(" $*€£\n").endswith(("=", ">>"))]
     closers = [m for m in mentions if m.start >= closing and not lower.endswith(_GIVEN, 0, m.start)]
     new = {m.value for m in closers} - {m.value for m in mentions if m.start < closing}
     for claim in found:
@@ -198,7 +196,7 @@ def _rank_working(lower: str, mentions: list[Mention], found: list[Claim], is_cu
             is_aside = is_result and _SUPPORT.search(lower, max(0, mention.start - prose.WINDOW), mention.start)
             is_result = is_result and (not is_aside or mention.value == mentions[0].value)  # "6 (6 x 8 = 48)"
             is_said = claim.lead.concludes or claim.rank == HINTED or (closing == 0 and "I" not in claim.lead.roles)
-            is_alone = is_said and len(closers) == 1 and mention is closers[0]
+            is_alone = is_said and closers == [mention] and not (new and (results or _EFFORT.match(lower, mention.end)))
             claim.rank = STATED if is_result or is_alone else NONE
 
 
@@ -218,12 +216,11 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
     for leader in leaders:
         if leader.mention.unsure or leader.mention.value != value:
             return AMBIGUOUS if best >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
-    if mentions and mentions[-1] is not answer.mention:
-        claimed = {id(claim.mention): claim for claim in found}
-        for other in mentions:
-            is_rival = other.start > answer.mention.end and other.value != value
-            if is_rival and (objection := _contests(lower, answer, other, claimed.get(id(other)), kind)):
-                return objection
+    rivals = [other for other in mentions if other.start > answer.mention.end and other.value != value]
+    claimed = {claim.mention.start: claim for claim in found} if rivals else {}
+    for other in rivals:
+        if objection := _contests(lower, answer, other, claimed.get(other.start), kind):
+            return objection
     return Reading(value, "ok")
 
 
@@ -248,10 +245,9 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         return AMBIGUOUS
     lead = claim.lead if claim else claims.lead_of(lower, other, kind)[1]
     is_verdict = claim and claim.follows in VERDICTS
-    if answer.rank == HINTED:  # A hint holds only where the reply puts nothing else forward.
-        return UNREAD if is_verdict or answer.layout == ":" or not lead.denies else None
-    if lead.denies:
-        return None
+    if answer.rank == HINTED or lead.denies:  # A hint holds only where the reply puts nothing else forward.
+        is_put_forward = is_verdict or answer.layout == ":" or not lead.denies
+        return UNREAD if answer.rank == HINTED and is_put_forward else None
     may_be_marker = answer.layout == ":" or (kind == "rating" and answer.layout in (".", ")"))  # "1. Talkative: 4"
     is_closed = claim and claim.follows in ("ends", "pause")
     if may_be_marker and is_closed and _ENTRY.fullmatch(lower, answer.mention.end, other.start):
@@ -265,7 +261,8 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         return AMBIGUOUS if claim and is_paired and is_alike else None
     if answer.rank >= (FINAL if kind == "quantity" else CLEAR) and answer.lead.label:
         is_rated = claim and claim.rank >= CLEAR and "R" in lead.roles and "R" not in answer.lead.roles
-        return UNREAD if is_rated else None  # "The final answer is 6" may be that of the work being rated.
+        is_own = claim and claim.rank and lead.states and answer.lead.roles.endswith("C")
+        return UNREAD if is_rated or is_own else None  # "The final answer is 6" may be that of the work being rated.
     is_another = claim and claim.rank and (is_verdict or lead.concludes or answer.lead.roles.endswith(":"))
     is_conclusion = answer.rank == STATED and kind != "quantity" and (lead.concludes or lead.describes)
     return UNREAD if is_another or is_conclusion else None

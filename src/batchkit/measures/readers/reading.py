@@ -1,5 +1,6 @@
 """What a measure reads from one reply."""
 
+import math
 from typing import NamedTuple
 
 # Raise this with any change to what a reader gives for some reply. Stored readings of another version are not used.
@@ -40,6 +41,12 @@ UNREAD = Reading(None, "unread")  # The reply may hold an answer, which the read
 def is_readable(text: str, finish: str, read_cut: bool) -> bool:
     """Whether a rule that depends on all of a reply may read it: it is whole, or cut at the cap and `read_cut`."""
     return bool(text.strip()) and finish != "empty" and (finish not in CUT or (read_cut and finish == "length"))
+
+
+def on_scale(value: float, low: float | None, high: float | None) -> Reading:
+    """The reading of a number that is known to be the answer."""
+    is_on_scale = (low is None or value >= low) and (high is None or value <= high) and math.isfinite(value)
+    return Reading(value, "ok") if is_on_scale else OUT_OF_RANGE
 
 
 def missing(finish: str) -> Reading:

@@ -14,7 +14,7 @@ from typing import Any
 from batchkit.expr.values import PLAIN_NUMBER
 from batchkit.measures import readers
 from batchkit.measures.readers import prose
-from batchkit.measures.readers.reading import CUT, Reading
+from batchkit.measures.readers.reading import CUT, Reading, on_scale
 
 Answer = str | Sequence[str] | tuple[float | None, float | None]
 
@@ -121,7 +121,7 @@ def read_field(value: object, answer: Answer) -> Reading:
     spelled = prose.plain(str(value)).casefold()
     if scale := _scale(answer):
         if PLAIN_NUMBER.fullmatch(spelled) or isinstance(value, float):
-            reading = readers.ranking.on_scale(float(spelled), *scale)
+            reading = on_scale(float(spelled), *scale)
             return reading if reading.status == "ok" else _FAILED
     else:
         for label in _labels(answer):

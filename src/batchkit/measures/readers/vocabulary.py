@@ -14,11 +14,11 @@ LETTER = "[0-9A-Za-zÀ-ÖØ-öø-ԯա-ֆא-ת\u0620-\u0669\u066e-\u06d3\u0900-\u
 _WORDS = {
     # A: a name for the answer. R: a name for a rating. N: a name for an option, as in "Response B".
     "A": """answer verdict choice winner decision judgment judgement selection opinion stance view label result word
-        position preference classification sentiment antwort urteil wahl ergebnis lösung réponse choix résultat jibu
+        position preference classification sentiment diagnosis antwort urteil wahl ergebnis réponse choix résultat jibu
         respuesta veredicto elección resultado resposta risposta antwoord odpowiedź cevap jawaban jawabannya án ответ
         вердикт выбор відповідь svar svaret vastaus válasz odpověď răspunsul απάντηση الإجابة الجواب إجابتي الحكم پاسخ
-        התשובה תשובה उत्तर উত্তর సమాధానం คำตอบ 答案 回答 答え 解答 答 判定 結論 结论 답변 답 판정 sagot""",
-    "R": """rating score grade valence mood assessment probability likelihood bewertung punktzahl wertung évaluation
+        התשובה תשובה उत्तर উত্তর సమాధానం คำตอบ 答案 回答 答え 解答 答 判定 結論 结论 답변 답 판정 sagot lösung""",
+    "R": """rating score grade valence mood assessment bewertung punktzahl wertung évaluation
         notation puntuación calificación valoración puntaje nota pontuação avaliação punteggio voto valutazione ocena
         beoordeling puan skor nilai оценка оценку рейтинг балл التقييم تقييم تقييمي الدرجة คะแนน 评分 評分 得分 分数
         打分 评级 評価 点数 スコア 評点 점수 평점 평가""",
@@ -30,6 +30,8 @@ _WORDS = {
     "F": """final overall gesamt finale globale global geral genel końcowa ogólna итоговая итоговый
         окончательный общая итог النهائي النهائية 最终 最終 综合 総合 总体 최종 종합""",
     "R:": "満点中 満点で 評価で スケールで 만점에 üzerinden",
+    "J": "probability likelihood",  # A name for a rating before a colon, or on a scale of probabilities.
+    "W": "confidence certainty 置信度",  # A name for one only on such a scale.
     "FR": "gesamtbewertung gesamtnote endnote 总分 총점",
     "T": """therefore thus hence so consequently conclusion conclude summary ultimately balance daher also deshalb somit
         insgesamt fazit donc ainsi conséquent tanto conclusión así entonces portanto quindi поэтому итак образом
@@ -51,7 +53,7 @@ _WORDS = {
     "M": "would will must should shall have going suis 应该 应",
     "V": """say rate give giving go pick choose chose chosen select selected put place land settle lean call assign
         award prefer vote rated gave describe described class classified judge recommend favour favor estimate geben
-        bewerten sagen wählen""",
+        bewerten sagen wählen offer invest contribute bid""",
     "IV": """gebe vergebe bewerte wähle donne donnerais attribue j'attribue j'attribuerais j'évalue dirais choisis doy
         daría califico calificaría elijo diría otorgo dou darei оцениваю оценил ставлю поставил выбираю даю أعطي أقيم
         bevorzuge préfère choisirais prefiero elegiría выбрал предпочитаю corresponds matches geef oceniam
@@ -61,7 +63,7 @@ _WORDS = {
     "H": """the about around roughly approximately maybe perhaps probably likely most honestly definitely clearly solid
         firm strong modest mild tentative cautious steady still just now currently mostly somewhere hmm well ok okay
         sure think believe seems guess tend like boxed text textbf mathbf die der la le el etwa environ
-        yang примерно siis η""",
+        follows yang примерно siis η""",
     "L": "as at of with for to on toward towards von mit de à con на в",
     "O": "or and oder und ou et o y или и أو 或 和 または 또는",
     # !: denies its clause. Z: sets aside what comes right after. X: names something other than the answer.
@@ -70,8 +72,8 @@ _WORDS = {
         niet inte ikke ei nem değil tidak bukan không नहीं 不 没 无法 扣""",
     "Z": "than over instead versus vs unlike compared from least between als que чем 比 于",
     "X": """worse worst weaker weakest loser wrong incorrect inferior less fails average maximum minimum highest lowest
-        midpoint default expected desired step page turn error eliminated original previous initial falsche schlechtere
-        mauvaise incorrecta peor неправильный неверный 错误 誤り 不正解 오답""",
+        midpoint default expected desired step page turn error fehler eliminated original previous initial falsche
+        schlechtere mauvaise incorrecta peor неправильный неверный 错误 誤り 不正解 오답""",
     "Y": "your their 's reference",
     "K": "terms regarding respect",
     # S: supposes or reports. E: does so for its clause. Q: a condition. U: concedes. B: "but", which ends them all.
@@ -122,7 +124,7 @@ FOLLOWING = re.compile(
     r"over|rather than|it (?:did|does|is|was)|weil|parce|porque|потому|لأن)\b)|"
     r"(?P<agrees> with (?:the|this|that) (?:statement|proposition)| avec cette| con esta|这个?(?:观点|说法))|"
     r"(?P<link> (?:for|from me|on|in|as|at|and|based|due|if|so|to \w+|which|while|with|right now|this time|"
-    r"neutral|neither|seems (?:right|fair|appropriate)|(?:\w++(?<=ly) |somewhat |a little |)(?:dis|)agree|"
+    r"according|neutral|neither|seems (?:right|fair|appropriate)|(?:\w++(?<=ly) |somewhat |a little |)(?:dis|)agree|"
     r"für|pour|para|por|en|за)\b))"
 )
 # It is talked about and not given: "7 (great) is not for me", "3, but that would be invented", "3 if I could feel".
@@ -167,4 +169,4 @@ def roles(phrase: str) -> str:
     """A character for each word and mark of a lower-case phrase. A word with no part to play is `w`."""
     if ")" in phrase or '"' in phrase or "'" in phrase or "if " in phrase or "ne suis" in phrase:
         phrase = _PASSED_OVER.sub("", _LETTERED.sub("that", phrase))
-    return "".join(map(_ROLE.get, _TOKEN.findall(phrase), repeat("w"))).lstrip(":")
+    return "".join(map(_ROLE.get, _TOKEN.findall(phrase.replace("can also", "could")), repeat("w"))).lstrip(":")
