@@ -12,12 +12,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import exc, text
+from sqlalchemy import MetaData, exc, inspect, text
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from batchkit import InputError, StoreError
+from batchkit.store import upgrading
 from batchkit.store.columns import AnyText
-from batchkit.store.database import VERSION_TABLE, Store
+from batchkit.store.database import Store
 from batchkit.store.tables import metadata
+from batchkit.store.tables.creating import VERSION_TABLE
 from tests.lab import ladder
 from tests.servers import free_port
 
@@ -42,6 +45,30 @@ def test_the_migrations_give_the_schema(each_lab):
     with each_lab.store.read() as tx:
         context = MigrationContext.configure(tx.connection, opts={"version_table": VERSION_TABLE})
         assert compare_metadata(context, metadata) == []
+
+
+def schema_of(connection):
+    """Each table's columns in order, its keys, checks and indexes as SQL; then the views, and the format."""
+    found = MetaData()
+    found.reflect(connection)
+    schema = []
+    for table in found.tables.values():
+        lines = str(CreateTable(table).compile(connection)).replace(", \n", "\n").split("\n")
+        indexes = [str(CreateIndex(index).compile(connection)) for index in table.indexes]
+        schema += [f"{table.name}: {part}" for part in [table.columns.keys(), *lines, *indexes]]
+    inspector = inspect(connection)
+    schema += [inspector.get_view_definition(name) for name in inspector.get_view_names()]
+    return {*schema, *connection.execute(text(f"SELECT * FROM {VERSION_TABLE}")).scalars()}
+
+
+def test_a_new_file_is_made_just_as_the_migrations_would_make_it(lab):
+    with lab.store.write() as tx:
+        new = schema_of(tx.connection)
+        tx.run(text("DROP VIEW turns"))
+        tx.run(text(f"DROP TABLE {VERSION_TABLE}"))
+        metadata.drop_all(tx.connection)
+        upgrading.upgrade(tx.connection)
+        assert schema_of(tx.connection) == new
 
 
 def test_the_manual_names_every_table_and_its_queries_run(each_lab):

@@ -14,11 +14,11 @@ from sqlalchemy import URL, Connection, Engine, exc, inspect, make_url, select, 
 
 from batchkit.errors import DamagedStoreError, InputError, StoreAccessError, StoreError
 from batchkit.store import postgres, sqlite, tables
+from batchkit.store.tables.creating import VERSION_TABLE, create
 from batchkit.store.transaction import Tx
 from batchkit.store.write_gate import WriteGate
 
 FORMAT = "0018"  # The newest migration.
-VERSION_TABLE = "batchkit_version"
 _MIGRATION_LOCK = 0x6261746368
 # SQLite's names for errors, and PostgreSQL's codes.
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002")
@@ -152,16 +152,20 @@ class Store:
                 tx.run(frozen, {"name": postgres.APPLICATION, "seconds": seconds})
 
     def _migrate(self) -> None:
-        from batchkit.store import upgrading  # Alembic is slow to import.
-
+        """Create the schema, or bring it to the current format."""
         with self.write() as tx:
             if self.postgres:
                 tx.run(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             version = _format(tx)
-            self._refuse_newer(version)
             if not version and (taken := set(inspect(tx.connection).get_table_names()) & set(tables.metadata.tables)):
                 raise InputError(f"{self} already has a table `{min(taken)}` that is not batchkit's. Use another.")
-            upgrading.upgrade(tx.connection)
+            if version or self.postgres:
+                from batchkit.store import upgrading  # Alembic is slow to import.
+
+                self._refuse_newer(version)
+                upgrading.upgrade(tx.connection)
+            else:
+                create(tx.connection, FORMAT)
 
     def _refuse_newer(self, version: str | None) -> None:
         from batchkit.store import upgrading

@@ -9,8 +9,8 @@ from sqlalchemy import Column, ColumnElement, Connection, MetaData, TypeDecorato
 
 from batchkit.errors import PackError, StoreError
 from batchkit.store import parts, sqlite, upgrading
-from batchkit.store.database import VERSION_TABLE
 from batchkit.store.parts import Part
+from batchkit.store.tables.creating import VERSION_TABLE
 from batchkit.store.transaction import Tx
 
 ROWS_AT_A_TIME = 200  # Few, since a reply may be long.

@@ -39,5 +39,5 @@ def study_id_column() -> Column[int]:
 
 
 def partial_index(name: str, condition: str, *columns: str) -> Index:
-    """Migrations make it, in both dialects. To name PostgreSQL's here would load that for every command."""
+    """On PostgreSQL a migration makes it. To name that dialect here would load that for every command."""
     return Index(name, *columns, sqlite_where=text(condition))
