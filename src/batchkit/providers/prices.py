@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from batchkit.domain.requests import GivenPrice, Tier, Usage
@@ -62,7 +62,7 @@ class Price:
     def scaled(self, factor: float) -> "Price":
         return Price(tuple((start, Rates(*(r * factor for r in rates))) for start, rates in self.bands))
 
-    @property
+    @cached_property
     def free(self) -> bool:
         return not any(any(rates) for _, rates in self.bands)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
-from itertools import chain
 from typing import Any, TypeVar
 
 import sqlalchemy
@@ -179,20 +178,18 @@ class Tx:
 
     def insert(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         """Insert tuples that give the table's first columns in order, without SQLAlchemy's work for each row."""
-        if not rows:
-            return
-        columns = list(table.columns)[: len(rows[0])]
-        values, width = list(chain.from_iterable(rows)), len(columns)
-        if len(values) != width * len(rows):
-            raise ValueError(f"The rows for {table.name} differ in length.")
-        for index, column in enumerate(columns):
-            if isinstance(column.type, TypeDecorator):
-                convert, dialect = column.type.process_bind_param, self.connection.dialect
-                own = values[index::width]
-                values[index::width] = [None if value is None else convert(value, dialect) for value in own]
-            elif isinstance(column.type, Boolean) and not self.postgres:  # The driver is slow to convert them.
-                values[index::width] = map(int, values[index::width])
-        self._insert_values(table, columns, values, {})
+        by_column = list(zip(*rows, strict=True))
+        given = zip(list(table.columns)[: len(by_column)], by_column, strict=True)
+        self.insert_columns(table, {column.name: self._stored(column, values) for column, values in given})
+
+    def _stored(self, column: Column[Any], values: Sequence[Any]) -> Sequence[Any]:
+        """A column's values, in the form in which the driver takes them."""
+        if isinstance(column.type, TypeDecorator):
+            convert, dialect = column.type.process_bind_param, self.connection.dialect
+            return [None if value is None else convert(value, dialect) for value in values]
+        if isinstance(column.type, Boolean) and not self.postgres:  # The driver is slow to convert them.
+            return list(map(int, values))
+        return values
 
     def insert_columns(self, table: Table, columns: Mapping[str, Sequence[Any]]) -> None:
         """Insert values that are given by column, in the form in which `raw` reads them."""
