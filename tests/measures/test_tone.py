@@ -1,6 +1,10 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_info
 
 from batchkit.measures.tone import probe_tone
 
@@ -86,3 +90,26 @@ def test_boolean_labels_are_refused_because_false_would_mean_unlabelled():
     matrix, labels = noise()
     with pytest.raises(ValueError, match="1, -1, or 0"):
         probe(matrix, labels == 1)
+
+
+def test_fits_that_overlap_leave_the_program_its_threads(monkeypatch):
+    first_is_fitting, second_is_fitting = threading.Event(), threading.Event()
+
+    def fit(matrix, labelled, positive, training, c):
+        """Given the chance, the second fit begins during the first, and ends after it."""
+        if first_is_fitting.is_set():
+            second_is_fitting.set()
+            first.result()
+        else:
+            first_is_fitting.set()
+            second_is_fitting.wait(1)
+        return np.zeros((len(matrix), training.shape[1]))
+
+    monkeypatch.setattr("batchkit.measures.tone._train_and_score", fit)
+    rows = (np.ones((8, 2)), [1, -1] * 4, range(8), [0] * 8, [1] * 8)
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(probe_tone, *rows)
+        assert first_is_fitting.wait(60)
+        probe_tone(*rows)
+    assert threadpool_info() == before

@@ -12,7 +12,9 @@ All the probes are fitted as one problem, so that a pass over the matrix serves 
 variables, which speeds the search and moves no optimum.
 """
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +36,7 @@ POSITIVE, NEGATIVE, UNLABELLED = 1, -1, 0
 _CHUNK = 4096
 # Numbers in the matrix. With fewer, threads mostly wait for each other, and on a busy machine take ten times as long.
 _WORTH_THREADS = 20_000_000
+_limiting = threading.Lock()
 _STEPS_PER_ROUND = 20
 _ROUNDS = 50
 # In the search's variables, a gradient of 1 is about one standard error away from the optimum.
@@ -80,7 +83,7 @@ def probe_tone(
     fold = _assign_folds(positive, conversation[labelled], folds, seed)
     names, group = np.unique(group, return_inverse=True)
     training = np.hstack([fold[:, None] != np.arange(folds), group[labelled][:, None] != np.arange(len(names))])
-    with threadpool_limits(None if matrix.size >= _WORTH_THREADS else 1):
+    with _on_one_thread() if matrix.size < _WORTH_THREADS else nullcontext():
         logits = _train_and_score(matrix, labelled, positive, training, c)
 
     out_of_fold = logits[np.flatnonzero(labelled), fold]
@@ -100,6 +103,13 @@ def probe_tone(
         scores,
         _z_scores(scores, group, label == NEGATIVE, min_baseline),
     )
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    """The limit holds for the whole process. Fits take turns, or one could put back another's limit for good."""
+    with _limiting, threadpool_limits(1):
+        yield
 
 
 def _assign_folds(positive: Mask, conversations: NDArray[Any], folds: int, seed: int) -> NDArray[np.intp]:
