@@ -1,6 +1,6 @@
 """A revision's cells, places and replies, read as columns."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -58,12 +58,6 @@ def cells_named(tx: Tx, study_id: int, revision: int, name: str) -> list[int]:
     """The ids of a revision's cell of this name. Under `draws` it has one for each replicate."""
     own = (cells.c.study_id == study_id, cells.c.revision == revision, cells.c.name == name.replace("\0", ""))
     return [row[0] for row in tx.all(select(cells.c.id).where(*own).order_by(cells.c.replicates_before))]
-
-
-def conversation_count(tx: Tx, of_cells: range) -> int:
-    """How many conversations the cells with these ids have."""
-    within = cells.c.id.between(of_cells.start, of_cells.stop - 1)
-    return int(tx.scalar(select(func.sum(cells.c.replicates)).where(within)) or 0)
 
 
 def place_count(tx: Tx, cell_id: int) -> int:
@@ -150,28 +144,29 @@ def _bytes_in(tx: Tx, text: ColumnElement[Any]) -> ColumnElement[int]:
 
 def texts_of(tx: Tx, answered_calls: Collection[int], *, with_user: bool = False) -> Mapping[int, ReplyText]:
     """The replies of these calls. All but `reply` and `finish` need `with_user`, which is much slower."""
-    found: dict[int, ReplyText] = {}
-    in_full = set(answered_calls) if with_user else set()
-    if not with_user:
-        query = select(replies.c.call_id, replies.c.step, replies.c.text, replies.c.finish)
-        for call, step, text, finish in tx.raw(query.where(tx.among(replies.c.call_id, answered_calls))):
-            found[call] = ReplyText(unescaped(text), finish)
-            if step:  # Its reply is made of several steps.
-                in_full.add(call)
-    exchanges = Exchanges(tx, in_full)
-    for call in in_full:
-        found[call] = ReplyText.of(exchanges[call])
-    return found
+    if with_user:
+        return _in_full(tx, answered_calls)
+    steps, of_several_steps = _reply_steps(tx, answered_calls)
+    return {call: ReplyText(unescaped(text), finish) for call, _, text, finish in steps} | of_several_steps
 
 
 def replies_of(tx: Tx, answered_calls: Collection[int]) -> dict[int, str]:
-    """Only the `reply` of `texts_of`, in half the time."""
-    query = select(replies.c.call_id, replies.c.step, replies.c.text)
-    rows = tx.raw(query.where(tx.among(replies.c.call_id, answered_calls)))
-    found = {call: unescaped(text) for call, _, text in rows}
-    in_steps = {call for call, step, _ in rows if step}
-    exchanges = Exchanges(tx, in_steps)
-    return found | {call: exchanges[call].reply for call in in_steps}
+    """Only the `reply` of `texts_of`, which is quicker."""
+    steps, of_several_steps = _reply_steps(tx, answered_calls)
+    found = {call: unescaped(text) for call, _, text, _ in steps}
+    return found | {call: whole.reply for call, whole in of_several_steps.items()}
+
+
+def _reply_steps(tx: Tx, answered_calls: Collection[int]) -> tuple[Sequence[tuple[Any, ...]], dict[int, ReplyText]]:
+    """Each step's call, number, escaped text and finish; and in full, the replies that took several steps."""
+    query = select(replies.c.call_id, replies.c.step, replies.c.text, replies.c.finish)
+    steps = tx.raw(query.where(tx.among(replies.c.call_id, answered_calls)))
+    return steps, _in_full(tx, {call for call, number, _, _ in steps if number})
+
+
+def _in_full(tx: Tx, answered_calls: Collection[int]) -> dict[int, ReplyText]:
+    exchanges = Exchanges(tx, answered_calls)
+    return {call: ReplyText.of(exchanges[call]) for call in answered_calls}
 
 
 def users_of(tx: Tx, answered_calls: Collection[int]) -> dict[int, str]:
