@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 
 import pytest
 
@@ -61,6 +62,15 @@ def each_lab(request, sim, tmp_path):
     on_postgres = request.param == "postgresql"
     url = request.getfixturevalue("postgres").new_database() if on_postgres else f"sqlite:///{tmp_path / 'store.db'}"
     yield from _lab(sim, url, tmp_path)
+
+
+@pytest.fixture
+def own_signals():
+    """A command that is run inside the tests' process must not leave its signal handlers to later tests."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    yield
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(autouse=True)

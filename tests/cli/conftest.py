@@ -1,4 +1,3 @@
-import signal
 import sys
 from types import SimpleNamespace
 
@@ -8,9 +7,8 @@ from batchkit.cli import run
 
 
 @pytest.fixture
-def command(lab, monkeypatch, capfd):
+def command(lab, monkeypatch, capfd, own_signals):
     """Runs a command in this process, which spares the SDKs' import time."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     for name, value in lab.process_environment().items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(lab.folder)
@@ -23,6 +21,4 @@ def command(lab, monkeypatch, capfd):
         assert (exit_.value.code or 0) == status, out + err
         return SimpleNamespace(stdout=out, stderr=err)
 
-    yield command
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    return command

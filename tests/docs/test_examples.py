@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import signal
 import sys
 
 import pytest
@@ -14,9 +13,8 @@ WITH_COMMANDS = [page for page in PAGES if any(isinstance(step, Command) for ste
 
 
 @pytest.fixture
-def printed_by(tmp_path, monkeypatch, capfd):
+def printed_by(tmp_path, monkeypatch, capfd, own_signals):
     """Runs a command in this process, in a new folder with a new store and no keys."""
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
@@ -31,9 +29,7 @@ def printed_by(tmp_path, monkeypatch, capfd):
             run()
         return capfd.readouterr().out, ended.value.code or 0
 
-    yield printed_by
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
+    return printed_by
 
 
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=lambda page: page.name)
