@@ -127,6 +127,12 @@ STENCILLED = {
         "sample": {"cells": 100},
         "turns": [ASK, {"user": "{{ before }} {{ after }}"}],
     },
+    "a sample that has other sides of a comparison in each row": {
+        "factors": {"item": "items.csv", "side": ["a", "b"]},
+        "sample": {"cells": 45},
+        "turns": [ASK],
+        "comparisons": {"best": {"among": ["side"], "judges": [CLAUDE], "prompt": "{{ a }} {{ b }}"}},
+    },
     "draws": {
         "replicates": 3,
         "draws": {"word": {"pick": ["a", "b"]}, "order": {"shuffle": ["x", "y"]}},

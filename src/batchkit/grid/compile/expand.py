@@ -132,7 +132,7 @@ class _Expansion:
         if factor is None:
             yield from self.blocks()
             return
-        stencils = Stencils(self.script, factor, self._combinations.outer)
+        stencils = Stencils(self.script, factor, self._combinations)
         for fixed in self._combinations.fixed():
             for first in self._first_replicates:
                 yield from self._by_stencil(stencils, fixed, first, with_keys)

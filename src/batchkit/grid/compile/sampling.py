@@ -49,6 +49,12 @@ class Combinations:
         factors = dict(zip(self.outer, fixed, strict=True))
         return self._crossed(factors) if self._inner else (factors,)
 
+    def sampled_within(self, fixed: Levels) -> tuple[Levels, ...]:
+        """The levels of the inner factors that a sample has in a group. Empty where all groups have the same."""
+        if self._sampled is None or not self._inner:
+            return ()
+        return tuple(tuple(factors[name] for name in self._inner) for factors in self._sampled[fixed])
+
     def _crossed(self, factors: dict[str, str]) -> Iterator[dict[str, str]]:
         for varied in product(*(self._levels[name] for name in self._inner)):
             levels = factors | dict(zip(self._inner, varied, strict=True))

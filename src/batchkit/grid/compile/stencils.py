@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from batchkit.expr.values import Level
 from batchkit.grid.compile.row_factor import RowFactor
-from batchkit.grid.compile.sampling import Levels
+from batchkit.grid.compile.sampling import Combinations, Levels
 from batchkit.grid.compile.script import Script
 from batchkit.grid.compile.stencil import Stencil
 
@@ -15,11 +15,11 @@ _TRIES = range(2, 7)  # The rows of a kind that try to make one. The first does 
 
 
 class Stencils:
-    """`outer` names the factors that have one level in a block, in the grid's order."""
+    """In each method, `levels` are those that a group of the combinations has fixed."""
 
-    def __init__(self, script: Script, factor: RowFactor, outer: list[str]) -> None:
-        self.factor, self._script, self._outer = factor, script, outer
-        self._contexts, self._position = script.binder.contexts, outer.index(factor.name)
+    def __init__(self, script: Script, factor: RowFactor, combinations: Combinations) -> None:
+        self.factor, self._script, self._combinations = factor, script, combinations
+        self._contexts, self._position = script.binder.contexts, combinations.outer.index(factor.name)
         self._kept: dict[Hashable, Stencil] = {}
         self._kept_nodes = 0
         self._levels_before: Levels = ()  # Of the factors that the grid lists before the row's.
@@ -30,11 +30,11 @@ class Stencils:
 
     def kind(self, levels: Levels, row: Level, replicate: int) -> Hashable:
         """What the combinations that can share a stencil have in common. Only draws vary by `replicate`."""
-        others = levels[: self._position] + levels[self._position + 1 :]
+        others = levels[: self._position] + levels[self._position + 1 :] + self._combinations.sampled_within(levels)
         if self.factor.has_own_draws:
             others += (str(replicate),)
         elif self._script.grid.draws:
-            drawn = self._script.drawn(dict(zip(self._outer, levels, strict=True)), replicate)
+            drawn = self._script.drawn(dict(zip(self._combinations.outer, levels, strict=True)), replicate)
             others += (str(replicate), *drawn.values())
         if self.factor.switches or self.factor.columns:
             return others, self.factor.traits(row)
