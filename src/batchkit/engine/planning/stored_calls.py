@@ -105,8 +105,9 @@ class StoredCalls:
         for arms in shared:
             own = [(ids.replicate_of(call), states.get(call)) for node in arms for call in call_ids.get(node, ())]
             answered = [replicate for replicate, state in own if state in ANSWERED]
-            taken = [min(reused[node.key], node.replicates) for node in arms]
-            self.answered += max(len(set(answered)), *taken) - len(answered)
+            taken = {node.key: min(reused[node.key], node.replicates) for node in arms}
+            reused.subtract(taken)  # Under `draws` a key recurs, and `reused` counts all its replicates.
+            self.answered += max(len(set(answered)), *taken.values()) - len(answered)
 
             new_arms = [node for node in arms if node not in call_ids]
             unsent = {replicate for replicate, state in own if state is None or state in NOT_SENT}
