@@ -68,6 +68,14 @@ def test_a_plan_counts_the_one_verdict(lab):
     assert lab.plan(grid(when, replicates=4)).new_calls == plan.new_calls
 
 
+def test_a_plan_counts_a_kept_verdict_only_for_its_own_replicate_under_draws(lab):
+    answer_in_turn(lab)
+    draws = {"word": {"pick": ["a", "b"]}}
+    lab.run(grid("rating > 0", draws=draws, replicates=1))
+    plan = lab.plan(grid("rating > 0 or tone == 'warm'", draws=draws, replicates=3))
+    assert plan.stored_calls == len(lab.sim.ledger.entries) == plan.calls - plan.new_calls
+
+
 def test_a_plan_counts_the_verdicts_that_only_a_new_arm_wants(lab):
     answer_in_turn(lab)
     lab.run(grid(exclude=["tone == 'warm'"]))
@@ -104,6 +112,15 @@ def test_an_edit_to_when_waits_for_the_verdict_that_another_arm_has_in_flight(la
     lab.drive(until=lambda: any(batch.provider == "openai" for batch in lab.sim.batches))
     study = lab.run(grid("rating > 0 and tone != 'warm'", replicates=4))
     assert len(assert_shared(lab, study, verdicts=8, scores=16)) == 8
+
+
+@pytest.mark.parametrize("first", ["tone == 'flat'", "rating > 0 and tone == 'flat'"])
+def test_a_verdict_is_kept_when_an_edit_to_when_moves_it_to_other_arms(lab, first):
+    answer_in_turn(lab)
+    lab.run(grid(first))
+    moved = grid("rating > 0 and tone != 'flat'")
+    assert lab.plan(moved).new_calls == 0
+    assert len(assert_shared(lab, lab.run(moved))) == 4
 
 
 def test_another_arm_buys_a_verdict_that_failed(lab):

@@ -16,7 +16,7 @@ from batchkit.domain.calls.judge import Judge
 from batchkit.domain.states import ANSWERED, CallState
 from batchkit.grid.compile.graph import Cell, Node, Place
 from batchkit.store import calls as call_store
-from batchkit.store import ids, loops, matching, same_verdicts
+from batchkit.store import ids, loops, matching, same_verdicts, transitions
 from batchkit.store.calls import Progress
 from batchkit.store.matching import Outline
 from batchkit.store.tables import calls, cells, nodes, places, replies, tool_results
@@ -51,7 +51,7 @@ def replaced_nodes(
 
     had_loops = loops.any_gated(tx, study_id)  # The edit may have left them no gate, as `repeat: 1` does.
     changed = [cell for cell in new_cells if had_loops or any(may_replace(place.node) for place in cell.places)]
-    replaced = {node: same[0] for node, same in same_verdicts.find(tx, study_id, changed, known).items()}
+    replaced = {node: same[0] for node, same in same_verdicts.find(tx, study_id, new_cells, known).items()}
     of_cells = _named(study_id, revision, changed)
     if not changed or not (had_loops or _may_be_unsure(tx, changed, of_cells)):
         return replaced
@@ -113,9 +113,7 @@ def relink(tx: Tx, study_id: int, returning: Mapping[int, int]) -> None:
     rows = [{"node": node_id, "replaced_id": old} for node_id, old in changes.items()]
     tx.run(update(nodes).where(nodes.c.id == bindparam("node")), rows)
     # Their calls may have been left ready, and must now look for an earlier reply first.
-    unsent = (calls.c.id.between(*ids.calls(study_id)), calls.c.state == CallState.READY)
-    linked = [node_id for node_id in returning if changes[node_id]]
-    tx.run(update(calls).where(*unsent, tx.among(calls.c.node_id, linked)).values(state=CallState.WAITING))
+    transitions.wait_again(tx, study_id, [node_id for node_id in returning if changes[node_id]])
 
 
 def _places(tx: Tx, of_cells: ColumnElement[bool]) -> dict[tuple[str, int], list[_StoredPlace]]:

@@ -32,20 +32,17 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
 
     The nodes whose keys are in `leave_out` are not looked for.
     """
-    sought = [
-        (cell, place)
-        for cell in new_cells
-        for place in cell.places
-        if place.kind == Judge.kind and place.node.key not in leave_out
-    ]
+    verdicts = (place for cell in new_cells for place in cell.places if place.kind == Judge.kind)
+    sought = [place for place in verdicts if place.node.key not in leave_out]
     if not sought:
         return {}
     query = select(places.c.name, places.c.judge, places.c.repeat, places.c.node_id).distinct()
     query = query.select_from(cells).join(places, places.c.cell_id == cells.c.id)
     query = query.where(cells.c.study_id == study_id, cells.c.name.in_(bindparam("cells", expanding=True)))
     query = query.where(cells.c.revision.in_(_revision_numbers(tx, study_id)))  # So that the index finds the names.
-    query = query.where(places.c.kind == Judge.kind, places.c.name.in_({place.name for _, place in sought}))
-    rows = tx.all(query, cells=list({cell.name for cell in {cell for cell, _ in sought}}))
+    query = query.where(places.c.kind == Judge.kind, places.c.name.in_({place.name for place in sought}))
+    # A verdict on a shared turn may have been bought for an arm that now wants none.
+    rows = tx.all(query, cells=list({cell.name for cell in new_cells}))
     if not rows:
         return {}
     stored = call_store.nodes_by_id(tx, {row.node_id for row in rows})
@@ -54,7 +51,7 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
         by_seat[_Seat(name, judge, repeat, (stored[node_id].quotes or [0])[0])].append(stored[node_id])
     prompts = Prompts(tx, stored.values())
     targets = shapes.targets(tx, {node.shape_id for node in stored.values() if node.shape_id})
-    keys = {node.key for _, place in sought for node in (place.node, *place.node.quotes)}
+    keys = {node.key for place in sought for node in (place.node, *place.node.quotes)}
     id_of = {key: known.id for key, known in known_nodes.by_key(tx, study_id, keys).items()}
 
     def asks_the_same(new: Node, old: call_store.StoredNode) -> bool:
@@ -69,7 +66,7 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
         )
 
     found = {}
-    for _, place in sought:
+    for place in sought:
         node = place.node
         seated = by_seat.get(_Seat(place.name, place.judge, place.repeat, id_of.get(node.quotes[0].key, 0)), [])
         # A stored node can take replies only from those that were stored before it.

@@ -97,6 +97,12 @@ def unblock(tx: Tx, study_id: int) -> None:
     tx.run(update(calls).where(*stuck).values(state=CallState.WAITING, failures=0, error=None))
 
 
+def wait_again(tx: Tx, study_id: int, node_ids: Collection[int]) -> None:
+    """Return the ready calls of these nodes to waiting. The caller must `recount`."""
+    ready = (calls.c.id.between(*ids.calls(study_id)), calls.c.state == CallState.READY)
+    tx.run(update(calls).where(*ready, tx.among(calls.c.node_id, node_ids)).values(state=CallState.WAITING))
+
+
 def recount(tx: Tx, study_id: int) -> None:
     """Rebuild a study's tallies from its calls."""
     tx.tally.clear()
