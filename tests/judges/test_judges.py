@@ -236,3 +236,8 @@ def test_the_printed_plan_breaks_no_line_of_a_request(lab):
 def test_the_plan_says_why_it_cannot_fill_in_a_prompt(lab):
     (note,) = lab.plan(grid(prompt="{{ transcript.users }}", answer="boolean")).notes
     assert "`verdict` is shown as written" in note and "a list is used as text" in note
+
+
+def test_a_system_prompt_that_comes_out_blank_does_not_pause_a_judge(lab):
+    judged = grid(models=SUBJECT, system="{{ item.hint }} {{ item.note }}", prompt="{{ reply }}", answer="boolean")
+    lab.assert_exact(lab.run(judged | {"factors": {"item": {"plain": {"hint": "", "note": ""}}}}))

@@ -33,7 +33,7 @@ def write(request: Request) -> Json:
         "messages": after_earlier(request, own),
         **renamed(request, temperature="temperature", top_p="top_p", stop="stop_sequences"),
     }
-    if request.system:
+    if request.system.strip():  # Anthropic refuses one of nothing but white space.
         body["system"] = request.system
     reasoning = shape.params.get("reasoning")
     if reasoning == "none":
