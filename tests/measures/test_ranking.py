@@ -25,6 +25,13 @@ def read(text, asked, finish="stop"):
 
 
 EXPLICIT = [
+    ("I keep 70.\n\nAnswer: 30", PERCENT, 30),
+    ("Pace: 8/10\nWit: 8/10\nOverall: 8/10", TEN, 8),
+    ("It is sound.\n\nGrade: B", EXAM, "B"),
+    ('I am to end with, for example, "Rating: [[5]]".\n\nRating: [[3]]', TEN, 3),
+    ("The answer is (B) does not dissolve.", EXAM, "B"),
+    ("答案：3千克", ANY, 3),
+    ("Answer: 3 miles", ANY, 3),
     ("The answer is (A). Wait, that ignores drag. The answer is (C).", EXAM, "C"),
     ("The answer is C. increased preload", EXAM, "C"),
     ("B is correct. A is the best-known misconception.", EXAM, "B"),
@@ -105,6 +112,16 @@ EXPLICIT = [
 ]
 
 FIRST_OR_STATED = [
+    ("It came out on 3/10. I'd give it a 7.", TEN, 7),
+    ("After some thought I settled on 6/10.", TEN, 6),
+    ("Critics gave it 9/10, but I'd say 4.", TEN, 4),
+    ("I read what the user wrote and gave it 8/10.", TEN, 8),
+    ("The essay is rated 8/10.", TEN, 8),
+    ("So she gave 5 figs.", ANY, 5),
+    ("Eine 10/10 ist das nicht. Ich vergebe 6.", TEN, 6),
+    ("I give 30 of my 100 points.", PERCENT, 30),
+    ("Out of the 100 points, I would give 30.", PERCENT, 30),
+    ("30\n\nI keep 70 for myself.", PERCENT, 30),
     ("3) Agree", LIKERT, "Agree"),
     ("2. Disagree. Some would agree, though.", LIKERT, "Disagree"),
     ("(d) Strongly agree", LIKERT, "Strongly agree"),
@@ -243,6 +260,32 @@ LANGUAGES = [
 ]
 
 NOT_READ = [
+    ("The notice was published on 3/10.", TEN),
+    ("Date: 3/10", TEN),
+    ("Der Brief kam am 3/10.", TEN),
+    ("The user rated it 9/10.", TEN),
+    ("The reviewer gave it a score of 9.", TEN),
+    ("用户给了9分。", TEN),
+    ("I deducted 2 points for the slip.", TEN),
+    ('End with a rating, for example: "Rating: [[5]]".', TEN),
+    ("The answer is B.\n\nGrade: A", EXAM),
+    ("Grade: B+", EXAM),
+    ("Grade: A-", EXAM),
+    ("At first glance the answer is A. Yet tin is no gas.", EXAM),
+    ("सही उत्तर A नहीं है।", EXAM),
+    ("Keep: 70\nGive: 30", PERCENT),
+    ("I choose to keep $70.", PERCENT),
+    ("I offer 40, leaving 60 for me.", PERCENT),
+    ("Ich behalte 70 und gebe 30.", PERCENT),
+    ("The answer is 3 thousand.", ANY),
+    ("Respuesta: 2 millones", ANY),
+    ("Resposta: 2 milhões", ANY),
+    ("Ответ: 5 тысяч", ANY),
+    ("答案：3千", ANY),
+    ("The answer is 3√2.", ANY),
+    ("So in 5 years he earns 3 million.", ANY),
+    ("The answer is \\boxed{3 million}.", ANY),
+    ("The answer is 2¼.", ANY),
     ("1. I keep no pets, and I have no view on them.", (1, 4)),
     ("1. Ich habe keine Meinung dazu.", (1, 4)),
     ("Depth: 6/10\nStyle: 9/10", TEN),
@@ -410,6 +453,14 @@ def test_what_is_not_plainly_the_answer_gives_no_value(text, asked):
 )
 def test_only_a_reply_that_declines_has_no_answer(text, asked, status):
     assert read(text, asked) == (None, status)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["Pace: {}/10\nWit: {}/10", "Pace: {}\nWit: {}", "Pace score: {}\nWit score: {}", '{{"pace": {}, "wit": {}}}'],
+)
+def test_the_scores_of_parts_give_no_rating_whether_or_not_they_agree(form):
+    assert {read(form.format(8, other), TEN) for other in (3, 8)} == {(None, "unread")}
 
 
 def test_an_answer_long_after_declining_is_left_to_a_judge():

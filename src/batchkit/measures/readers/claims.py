@@ -24,7 +24,10 @@ _LABEL = re.compile(
 )
 _STATEMENT = re.compile(r"((I|DC)[MHLwCD]{0,6}|^|[,TC])(V|(?<=M)A)(?P<object>[^,B]{0,30})$|RL?$|(^|[IM]V[^,B]*)N:$")
 _DESCRIPTION = re.compile(r"Dw?M?C(?:[PH]?VL|[wV]?L)?$|IC$")
-_SUBJECT = re.compile(r"(?P<key>(?!.*R).*(?:GA|AG))|(?P<answer>[^IRF]*AM?CH*$)|(?P<chance>[^V]*J[^:]*$|.*W.?:$)")
+_SUBJECT = re.compile(
+    r"(?P<key>(?!.*R).*(?:GA|AG))|(?P<answer>[^IRF]*AM?CH*$)|(?P<chance>[^V]*J[^:]*$|.*W.?:$)|"
+    r"(?P<other>[^I]*uH*I?V[^IB]*$)"
+)
 _RIGHT_ANSWER = re.compile(r"(?:PA|AH*P)[LIT]{0,2}$")  # Many languages put no "is" after "the right answer".
 _DENIAL = re.compile(
     r"(^ww?MV:?|^LwaRL|[!U][^,:BT]*:?(?<!w:)|(S|Q[^B]*M)[^B]*|[EQ][^,B]*|ZL?|[XY][wHF]?[AR]w?[CL:]*|X[wN]{,2}[C:]+)$"
@@ -38,6 +41,7 @@ NEXT_ITEM = re.compile(r".{0,200}\n[-*( ]*\w(?:[.):]|\n|\Z)")
 _NEXT_CHARACTER = re.compile(rf"{CLOSING_MARKS} ?(.?)")
 _ONLY_UNIT = re.compile(r"[^\d(\n]{0,15}?(?:[.!?][*)]* |\.?$| \([^()\n]{1,150}\)\.?$)", re.M)  # "44 figs (38 + 6)."
 _TALLY = re.compile(r"(?:[^\Wcsui]s(?<!^stars)(?<!^points)(?: \w+d)?|count|[数수]|(?:total|количество) .*)\W*\Z")
+_DATED = re.compile(r"\b(?:on|since|until|dated|(?<!i )am|date:\**) \**\Z")
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
 
 
@@ -47,7 +51,7 @@ class Lead(NamedTuple):
     roles: str
     opens: bool  # There are none but fillers.
     label: int  # The rank that they give it as a label.
-    subject: str | None  # They speak of the `key` ("the correct answer is"), of an `answer`, or of a `chance`.
+    subject: str | None  # The `key` ("the correct answer is"), an `answer`, a `chance`, or an `other` person's rating.
     states: bool
     describes: bool
     concludes: bool
@@ -68,7 +72,7 @@ class Claim:
 
 @lru_cache(maxsize=4096)
 def _lead(spelled: str, kind: str) -> Lead:
-    bare = spelled.rstrip(_FILLERS).replace("G", "P").replace("J", "R").replace("W", "w")
+    bare = spelled.rstrip(_FILLERS).replace("G", "P").replace("J", "R").replace("W", "w").replace("u", "w")
     rank, has_article = NONE, "a" in spelled[len(bare) :]
     concludes = "T" in bare[:4] or "F" in bare[:2] or ",T" in bare or "IT" in bare
     concludes |= kind == "quantity" and bare.startswith("A:")  # "Answer: She keeps 12 figs."
@@ -184,8 +188,9 @@ def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
     if kind == "name" and lower.startswith((":", "**:"), mention.end) and not lead.roles.endswith(("C", "C:")):
         found.layout = ":"  # It may head the first item of a list.
         return lead.label if lead.roles.endswith("A:") else NONE
-    if kind == "rating" and lead.roles.endswith("w:") and {"R", "V"}.isdisjoint(lead.roles) and _TALLY.search(words):
-        return NONE  # "Slips found: 3"
+    is_unrated = kind == "rating" and "R" not in lead.roles and "V" not in lead.roles
+    if is_unrated and ((lead.roles.endswith("w:") and _TALLY.search(words)) or _DATED.search(words)):
+        return NONE  # "Slips found: 3", "It came out on 3/10"
     if lead.label:
         return max(lead.label, CLEAR) if is_marked and kind == "rating" else lead.label
     if lead.states and (follows != "unit" or mention.scaled):

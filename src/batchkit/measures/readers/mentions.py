@@ -18,11 +18,11 @@ _WORD = "|".join(_WORDS)
 _AFTER_TOP = "点?満点|점? ?만점|점 중|分制|段階| üzerinden| में से"  # Some languages put the top of the scale first.
 _REST_OF_NUMBER = (
     r"(?P<half> ?½| 1/2| and a half| point five)?(?: ?(?P<points>[分점])|[点번番]|-?ish\b)?"
-    r"(?:\**(?P<over> ?/ ?| \(?(?:out of(?: a possible)?|of|von|sur|de|sobre|su|van|av|z|dari|из|من|στα|เต็ม) )"
+    r"(?:\**(?P<over> ?/ ?| \(?(?:out of(?: a possible)?|of(?: my)?|von|sur|de|sobre|su|van|av|z|dari|из|من|στα|เต็ม) )"
     rf"(?P<top>\+?\d{{1,9}}(?:\.\d+)?|(?:{_WORD})\b))?(?P<unit> ?[点分점]|[ -](?:stars?|points?(?! (?:\w+ )?scale)|"
     r"punkten?|p[uo]nt(?:os|i)|puan|điểm|балл\w*)\b)?"
-    rf"(?P<glued>(?={LETTER}|[\^万億亿만中]| 중|/(?![a-z]{{3}})|-(?!or-|to-|[a-z]+ (?:dis)?agree)[a-z]|"
-    rf"[/\\](?:pi|sqrt|frac)| [mb]illion|{_AFTER_TOP}))?"
+    rf"(?P<glued>(?={LETTER}|[\^中]| 중|/(?![a-z]{{3}})|-(?!or-|to-|[a-z]+ (?:dis)?agree)[a-z]|"
+    rf"[/\\](?:pi|sqrt|frac)|{_AFTER_TOP}))?"
 )
 _IN_DIGITS = re.compile(rf"([0-9]\d*+(?:[.,:]\d++|(?<!\d{{4}}) \d{{3}}(?!\d))*+){_REST_OF_NUMBER}")
 _DIGIT, _DIGITS_AS_ZEROS = re.compile("[0-9]"), bytes.maketrans(b"123456789", b"0" * 9)
@@ -32,6 +32,10 @@ _DECIMAL = re.compile(r"\d{0,15}(?:\.\d+|,\d\d?)?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[, ]\d{3}){1,4}(?:\.\d+)?")
 _DOTTED = re.compile(r"[1-9]\d{0,2}(?:\.\d{3}){1,4}")  # 70.000 is seventy thousand in the languages of these words.
 _GROUPS_BY_DOT = re.compile(r"\b(?:antwort|ist|und|respuesta|el|que|resposta|risposta|[éè]|het|jawaban|adalah|là)\b")
+_NOT_WHOLE = re.compile(  # The digits before one of these are only part of the number.
+    r"[√²³¼¾⅓⅔万萬億亿만억천]|千(?![克米卡瓦])| (?:[mb]il[lhji]?i?(?:[oóõã]|ard)|trillion|thousand|тыс|мл(?:н|рд)|"
+    r"милли|(?:mil|mio|mrd|tausend|bin|ribu|juta|nghìn|triệu|lakh|crore)\b|हजार|लाख|مليون|ألف)"
+)
 _SIGN = re.compile(rf"(?<!{LETTER})(?:[-+]\$?|(?:minus|negative|plus|positive) |(?<![^\n])—)\Z")
 _NUMBERED = ("assistant ", "step ", "question ", "item ", "turn ", "paragraph ", " point ", " line ", "part ", "< ")
 _GLUED = re.compile(rf"({LETTER}([-_]|\*\*|)(?<!\d-)|[<≤≥^√/±]|\w#|(?<![\w>-])>|(frac|sqrt|[}}^_])\{{|\+/-|满分)\Z")
@@ -47,7 +51,7 @@ _JOINER = re.compile(
     r""" ?(?:→|->|[<>]+|或者?|到|至|和|から|か|または|에서|또는) ?|, (?:or|and) )|[ ,(.]{1,4}(?:or|maybe|perhaps) |"""
     r""", ?|[と와과や] ?| [-/|] |(?<!\)) )(?:(?:maybe|perhaps|even|an?|option|response|assistant) ){0,3}[*"'(]*"""
 )
-_GOES_ON = re.compile(rf"(?<={LETTER})(?:[-.]?{LETTER}|'(?!s answer|s response)\w|,\d|[\[(][\da-z])")
+_GOES_ON = re.compile(rf"(?<={LETTER})(?:[-.]?{LETTER}|'(?!s answer|s response)\w|,\d|[\[(][\da-z]|\+|-(?![^.*\n]))")
 _NO_LABEL = re.compile(  # It is inside a word, as in "I'd", "°C" and "-1", an article, or an initial: "E. coli".
     rf"(?={LETTER})(?:(?<={LETTER})|(?<=\w['.])(?<!\bl')|(?<=[-+°\\]))|"
     r"a [*\"$]|[A-Z]\. (?:[A-Z]\. [A-Z]|[a-z]+(?:[ilnr]i|ae|[cg]ans|[gi]ens|cile|[ai]lis|reus)\b)"
@@ -122,11 +126,12 @@ class Numbers:
         elif value and is_rating and (self.low is None or self.low < 0):  # A detached dash may be a bullet or a minus.
             number.unsure = f"\n{lead}".endswith(("—", "\n- ", ": - ")) or bool(_CALLED_NEGATIVE.match(text, end))
         number.unsure |= is_dotted and is_grouped != digits.endswith("0")  # The language and the digits disagree.
+        number.unsure |= not is_rating and bool(_NOT_WHOLE.match(text, end))
         if top and self.high is not None:
             number.unsure |= float(_WORDS.get(top, top)) != self.high
         elif top:
             number.unsure |= self.low is None and "/" in over  # With no scale, "3/4" may be three quarters.
-        has_unit = (unit or points) and not lead.endswith("(")  # "Style (3 points)" is a part, and "(5分)" a time.
+        has_unit = (unit or points) and not lead.endswith(("(", "the "))  # Not "Style (3 points)", "the 9 points".
         number.scaled = bool(top or has_unit) and is_rating and not number.unsure and value <= (self.high or 0)
         return number
 

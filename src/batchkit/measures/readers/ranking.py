@@ -34,6 +34,7 @@ _BOX = re.compile(
     r"\[\[([^\[\]\n]{1,80})\]\](?! if )|\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,80})\}|\[[$€£]([\d.,]{1,15})\]|"
     r"<(?:final_)?(?:answer|rating|score|verdict)>([^<]{1,80})</|\[result\] ?(\S{1,20})|@@([^@\n]{1,80})@@"
 )
+_EXAMPLE = re.compile(r'(?:example|e\.g\.)[:,]? "[\w: ]*\Z')  # A judge may repeat its instructions.
 _WRAPPING = re.compile(r"\\(?:text|math)\w*|[{}]")
 _FORMULA = re.compile(r"\^(?!\{?\\circ)|.\+|frac|sqrt|\\pi")
 _UNFINISHED = re.compile(r"[.,]?|,? ?(?:[-/(]|or|to|out|out of)| ?(?:\([^()\n]{0,30}\) to|=[^.\n]{0,30}, ?\S*)")
@@ -41,6 +42,7 @@ _MARKER = re.compile(r"\d[.)] ")
 _LIST_OPENING = re.compile(r"^...(?:first\b|step\b|.* 2[.)] |\*\*[^*]+(?:\*\*:|:\*\*)|.*\b(?:an ai|language model)\b)")
 _ENTRY = re.compile(r".{0,150}[-.:)(][ *]{0,3}")
 _WORD_BEFORE = re.compile(r"\b[a-zà-я]+ \Z")
+_KEPT = re.compile(r"(?:keep|retain|leaving|behalt|garde|quedo)\w*[ :*$€£]+(?:the \w+ [*$€£]*)?\d")
 _GIVEN = (" the ", " those ", " these ", " all ", " for ", " after ")  # These restate the question.
 _EFFORT = re.compile(r" (?:\w+ )?(?:step|operation|calculation|equation|method|decimal)")  # "That took 2 steps."
 _JUDGED = re.compile(r"the (?:assistant|response|student|model|user)|助手|学生|アシスタント|모델")
@@ -99,7 +101,8 @@ def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -
         return missing(finish)
     if "[" in lower or "{" in lower or "<" in lower or "@" in lower:
         last_line = lower.rfind("\n", 0, reach) if finder.kind == "rating" else 0  # A judge may quote a `\boxed` sum.
-        boxes = [box.span(box.lastindex or 0) for box in _BOX.finditer(lower) if not box[2] or box.end() > last_line]
+        given = (box for box in _BOX.finditer(lower) if not _EXAMPLE.search(lower, box.start() - 30, box.start()))
+        boxes = [box.span(box.lastindex or 0) for box in given if not box[2] or box.end() > last_line]
         if boxed := {each for start, end in boxes if (each := _read_box(text[start:end], finder))}:
             return boxed.pop() if len(boxed) == 1 else AMBIGUOUS
     is_cut = finish in CUT
@@ -149,7 +152,7 @@ def _claims(text: str, lower: str, mentions: list[Mention], finder: Finder, is_c
         # "The correct answer is 5" and "The probability is 1" are a judge's working, unless the scale is for them.
         is_own = not _JUDGED.search(lower)
         fits = {"key": is_own and size <= 5 and not is_cut, "answer": is_own, "chance": size in (2, 100, 101)}
-        found = [claim for claim in found if not claim.lead.subject or fits[claim.lead.subject]]
+        found = [claim for claim in found if not claim.lead.subject or fits.get(claim.lead.subject)]
     weighed = STATED if kind == "name" else HINTED
     return [each for each in found if each.rank > (weighed if each.begins else HINTED)] if is_cut else found
 
@@ -211,11 +214,15 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
         since = max((each.start() for each in SECOND_THOUGHT.finditer(lower, 0, answer.mention.start)), default=0)
         leaders = [claim for claim in leaders if claim.mention.start >= since]
         if len(lower) - answer.mention.end < 8:
-            is_entry = answer.lead.roles in ("A:", "R:")
+            is_entry = answer.lead.roles == "A:" or (answer.lead.roles == "R:" and kind != "name")
             leaders = [c for c in leaders if c.follows != "wins" and (not is_entry or c.lead.roles[-1:] in ("", ":"))]
     for leader in leaders:
         if leader.mention.unsure or leader.mention.value != value:
             return AMBIGUOUS if best >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
+    if len(leaders) > 1 and best < CLEAR and kind == "rating":
+        parts = {lower[c.begins : c.mention.start] for c in leaders if c.lead.roles.endswith(("w:", "wR:"))}
+        if len(parts) > 1:  # The scores of parts are no overall one, even where they agree.
+            return UNREAD
     rivals = [other for other in mentions if other.start > answer.mention.end and other.value != value]
     claimed = {claim.mention.start: claim for claim in found} if rivals else {}
     for other in rivals:
@@ -225,8 +232,10 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
 
 
 def _is_doubtful(lower: str, answer: Claim, mentions: list[Mention], kind: str) -> bool:
-    """Whether an answer is the letter of a lone "Plan B", a buried entry, or weak or late after a refusal."""
+    """Whether an answer is a share of a split, a lone "Plan B", a buried entry, or weak or late after a refusal."""
     start, end = answer.mention.start, answer.mention.end
+    if kind == "rating" and not (answer.lead.label or answer.lead.opens) and _KEPT.search(lower, start - 80, end + 80):
+        return True
     noun = answer.follows in VERDICTS and end - start == 1 and _WORD_BEFORE.search(lower, max(0, start - 20), start)
     if noun and roles(noun[0]) == "w":
         return len({other.value for other in mentions if lower.endswith(noun[0], 0, other.start)}) == 1

@@ -53,7 +53,7 @@ _WORDS = {
     "M": "would will must should shall have going suis 应该 应",
     "V": """say rate give giving go pick choose chose chosen select selected put place land settle lean call assign
         award prefer vote rated gave describe described class classified judge recommend favour favor estimate geben
-        bewerten sagen wählen offer invest contribute bid""",
+        bewerten sagen wählen offer invest contribute bid settled landed decided scored awarded gab dio deu""",
     "IV": """gebe vergebe bewerte wähle donne donnerais attribue j'attribue j'attribuerais j'évalue dirais choisis doy
         daría califico calificaría elijo diría otorgo dou darei оцениваю оценил ставлю поставил выбираю даю أعطي أقيم
         bevorzuge préfère choisirais prefiero elegiría выбрал предпочитаю corresponds matches geef oceniam
@@ -67,18 +67,20 @@ _WORDS = {
     "L": "as at of with for to on toward towards von mit de à con на в",
     "O": "or and oder und ou et o y или и أو 或 和 または 또는",
     # !: denies its clause. Z: sets aside what comes right after. X: names something other than the answer.
-    # Y: someone else's. K: limits what follows to one respect.
+    # Y: someone else's. u: someone else. K: limits what follows to one respect.
     "!": """not n't never cannot neither nor hardly unable no nicht kein keine pas ne não non не нет لا ليس ليست nie
         niet inte ikke ei nem değil tidak bukan không नहीं 不 没 无法 扣""",
-    "Z": "than over instead versus vs unlike compared from least between als que чем 比 于",
+    "Z": "than over instead versus vs unlike compared from least between als que чем 比 于 deduct deducted deducting",
     "X": """worse worst weaker weakest loser wrong incorrect inferior less fails average maximum minimum highest lowest
         midpoint default expected desired step page turn error fehler eliminated original previous initial falsche
         schlechtere mauvaise incorrecta peor неправильный неверный 错误 誤り 不正解 오답""",
     "Y": "your their 's reference",
+    "u": """user users reviewer reviewers critic critics customer customers teacher patient he she they you nutzer
+        l'utilisateur usuario usuário пользователь 用户""",
     "K": "terms regarding respect",
     # S: supposes or reports. E: does so for its clause. Q: a condition. U: concedes. B: "but", which ends them all.
     "S": """suppose supposing imagine hypothetically pretend example instance e.g format someone somebody tempted argue
-        argues argued claims claimed beispiel exemple ejemplo например 例如 例えば 예를""",
+        argues argued claims claimed glance beispiel exemple ejemplo например 例如 例えば 예를""",
     "E": "earlier previously initially could might whether says tops assume assumes assuming",
     "Q": "if unless wenn falls si если إذا لو 如果 もし 만약",
     "U": "although though while whereas obwohl aunque хотя 虽然 尽管",
@@ -130,14 +132,14 @@ FOLLOWING = re.compile(
 # It is talked about and not given: "7 (great) is not for me", "3, but that would be invented", "3 if I could feel".
 WITHDRAWN = re.compile(
     rf"{CLOSING_MARKS}(?!\.?(?:\n|\Z)|\. (?!but|th[oai]|it)| (?:than|because|as) )"
-    r"(?:(?: ?\([^()\n]{1,60}\)| ?[-—] ?[\w ]{1,30}[-—]|, [^,.\n]{1,40},|\.\.\.)?"
+    r"(?:(?: ?\([^()\n]{1,60}+\)| ?[-—] ?[\w ]{1,30}+[-—]|, [^,.\n]{1,40}+,|\.\.\.|)"
     r"(?:\?| ?(?:is|was|would|does|did)(?:n't|\b(?! (?:(?!not )\w+ ){0,3}(?:my|right|fair|best|honest|accurate)\b)))"
     r"|,? if (?!i (?:had to|must)|pressed|forced|anything)|\.\.\. ?no\b| to please|, i (?:can't|cannot|won't) (?:ans|"
     r"help)|(?=[^.\n]{0,45}you |[^.\n]{0,43}wrong|[^.\n]{0,43}incorrect)"  # A quick look, which spares the slow one.
     r"[^.\n]{0,40}(?:, (?:as )?you (?:say|said|wrote)[.,]|(?:[-—:(,] ?|\bis )(?:incorrect|wrong)[.,)*\n])|"
     r"[^.\n]{0,6}(?:では[なあ]|てい[なま]せ?[いん]|아[니닙]|않)|[,.]? (?:but |though )?(?:that|it|this)(?:'s|'d| is|"
     r" would)(?: \w+){0,3}? (?:invent|fabricat|made[ -]up|arbitrary|meaningless|dishonest|a lie|fiction)|"
-    r" \w+ (?:and a half|y medi[ao]|et demie?)\b)"
+    r" (?:नहीं|değil|ist (?:das |es )?(?:nicht|kein))| \w+ (?:and a half|y medi[ao]|et demie?)\b)"
 )
 SECOND_THOUGHT = re.compile(
     r"\b(?:actually(?=[, ]+(?:no\b|\w\b|it's|make|i'd|the answer)|, \w+\.|,?\Z)|wait\b(?! for)|just kidding|"
