@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 
 import pytest
 
@@ -202,3 +203,32 @@ def test_a_template_that_the_release_stored_still_prints_its_lists():
     assert BoundTemplate.from_stored(nested).render() == "['1']"
     with pytest.raises(TemplateMistake, match="a list is used as text"):
         BoundTemplate("{{ arguments.paths }}", context).render(arguments={"paths": ["a"]})
+
+
+@pytest.mark.parametrize("user", ["Hi.", "{{ item }}", "{{ item.question }}", "{{ item.question | default('') }}"])
+@pytest.mark.parametrize("rows", ["Why?\nWhen?\nHow?\n", "1,red\n2,green\n3,blue\n"])
+def test_a_file_with_no_header_is_refused_with_a_remedy_that_keeps_its_first_row(lab, rows, user):
+    lab.write(rows, "a.csv")
+    with pytest.raises(GridError, match="seems to have no header") as raised:
+        design(lab.folder, "a.csv", user)
+    remedy = re.search(r"yourself: (\{.*?\})", str(raised.value))[1]
+    planned = lab.plan(f"{{name: a, models: [{MODEL}], factors: {{item: {remedy}}}, turns: [{{user: Hi.}}]}}")
+    assert planned.cells == 3
+    assert lab.workspace.plan(design(lab.folder, {"file": "a.csv", "id": []})).cells == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "factor", "user", "remark"),
+    [
+        ("cat\ndog\n", "a.csv", "Hi.", "the row `cat` is taken for the names of its columns"),
+        ("pet\ndog\n", "a.csv", "{{ item.pet }}", None),
+        ("id\ndog\n", "a.csv", "{{ item }}", None),
+        ("Which pet?,2020\ndog,3\n", "a.csv", "{{ item['Which pet?'] }}", None),
+        ("Pet\ndog\n", {"file": "a.csv", "columns": ["pet"]}, "{{ item.pet }}", "looks like a header, and is run"),
+        ("Why?,A\nHow?,B\n", {"file": "a.csv", "columns": ["q", "A"]}, "{{ item.q }}", None),
+    ],
+)
+def test_plan_remarks_on_a_first_row_that_may_be_mistaken(lab, rows, factor, user, remark):
+    lab.write(rows, "a.csv")
+    notes = [note for note in lab.workspace.plan(design(lab.folder, factor, user)).notes if "header" in note]
+    assert [remark in note for note in notes] == ([True] if remark else [])

@@ -13,6 +13,7 @@ from batchkit.expr.turn_names import turn_name
 from batchkit.expr.values import ITSELF
 from batchkit.grid import conditions, limits
 from batchkit.grid.checks.analyses import check_analyses
+from batchkit.grid.checks.headers import check_headers
 from batchkit.grid.checks.secrets import check_secrets
 from batchkit.grid.checks.transcripts import check_transcripts
 from batchkit.grid.conditions import OF_TURN, inputs, measure_names, unknown_levels
@@ -33,6 +34,7 @@ def check(design: Design) -> Iterator[Mistake]:
     checker = Checker(design)
     checker.run()
     checker.found += check_analyses(design)
+    checker.found += check_headers(design)
     checker.found += check_transcripts(design.grid)
     checker.found += check_secrets(design.grid)
     return (design.source.mistake(where, message) for where, message in checker.found)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from batchkit.expr import writing
 from batchkit.expr.templates import Compiled, TemplateMistake, compiled
+from batchkit.grid.checks.headers import header_notes
 from batchkit.grid.design import Design
 from batchkit.grid.loading.data import Table
 
@@ -31,6 +32,7 @@ class SuspectRows:
             self._run[factor].add(name)
 
     def notes(self) -> Iterator[str]:
+        yield from header_notes(self._design)
         for factor, table in self._design.tables.items():
             run = self._run[factor]
             for column in self._sent_columns(factor):
