@@ -63,3 +63,10 @@ def test_no_result_depends_on_the_size_of_chunks(lab, monkeypatch):
     monkeypatch.undo()
     assert results() == in_pieces
     assert [len(rows) for rows in in_pieces[-1]] == [8, 4, 20, 2]
+
+
+def test_rows_by_a_column_of_numbers_are_in_their_order(lab):
+    lab.write("id,dose\na,10\nb,2\nc,none\nd,-1\ne,2.5\n", "items.csv")
+    grid = ladder(turns=1, replicates=1, factors={"item": "items.csv"}, measures={"a": {"count": ["a"]}})
+    (table,) = lab.run(grid | {"analyses": {"a": {"mean": "a", "by": ["item.dose"]}}}).report()["analyses"]
+    assert [row["group"]["item.dose"] for row in table["rows"]] == ["-1", "2", "2.5", "10", "none"]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from batchkit.expr import writing
 from batchkit.expr.expressions import expression
 from batchkit.expr.missing import Missing
+from batchkit.expr.values import number
 from batchkit.grid import conditions
 from batchkit.grid.schema.analyses import Quantity
 from batchkit.grid.schema.transcripts import SOURCE
@@ -334,6 +335,7 @@ class Observations:
         def rank_of(part: Value, known: dict[Any, int]) -> tuple[int, float, str]:
             if part in known:
                 return 0, known[part], ""
-            return (1, part, "") if isinstance(part, int | float) else (2, 0, str(part))
+            spelled = number(part)  # A data file's columns hold numbers as text.
+            return (2, 0, str(part)) if spelled is None else (1, spelled, str(part))
 
         return lambda group: list(map(rank_of, group.key, ranks))
