@@ -59,3 +59,11 @@ def test_a_conversation_that_stops_has_no_sum_and_its_later_turns_are_counted_as
         "total": (None, {"blocked": 1}),
     }
     assert report["quality"]["rows"][0]["stopped"] == 1
+
+
+@pytest.mark.parametrize(("low", "high"), [(1, 5), (1, 7), (0, 9), (1, 10), (0, 10), (-5, 5), (0, 100)])
+def test_a_rehearsal_gives_ratings_on_every_usual_scale(lab, low, high):
+    lab.sim.config.refusal_rate = 0
+    grid = ladder(replicates=12, measures={"rating": {"number": {"min": low, "max": high}}})
+    study = lab.run(grid | {"turns": [{"user": f"From {low} to {high}, how well did I do?"}]})
+    assert [row["status"] for row in lab.rows(study, "measures")] == ["ok"] * 12
