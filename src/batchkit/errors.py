@@ -1,7 +1,10 @@
 """The errors that reach a user. Each message names the cause, and the remedy where there is one."""
 
+import errno
 from collections.abc import Iterable
 from typing import NamedTuple
+
+_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 
 
 class BatchkitError(Exception):
@@ -55,6 +58,14 @@ class ClosedOutputError(OutputError):
     """Whatever read a command's output has stopped, as `head` does."""
 
     exit_status = 141
+
+
+def write_error(place: object, error: OSError) -> BatchkitError:
+    """The error to show when a result cannot be written to that place."""
+    message = f"Cannot write {place}: {error.strerror or error}."
+    if error.errno == errno.EPIPE:
+        return ClosedOutputError(message)
+    return OutputError(message) if error.errno in _DISK_TROUBLE else InputError(message)
 
 
 class Mistake(NamedTuple):

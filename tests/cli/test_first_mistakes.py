@@ -2,7 +2,7 @@
 
 import pytest
 
-from batchkit import GridError
+from batchkit import GridError, InputError
 from tests.lab import ladder
 
 
@@ -48,3 +48,47 @@ def test_commands_lead_from_a_pilot_to_a_file_that_a_spreadsheet_opens(lab, comm
     assert "data.csv" in command("export", "study", "-o", "data.XLSX", status=2).stderr
     assert not (lab.folder / "data.XLSX").exists()
     assert "Wrote the table turns to data.csv" in command("export", "study", "-o", "data.csv").stderr
+
+
+def test_a_studys_name_in_place_of_a_grid_leads_to_resume(lab, command):
+    lab.run(ladder(["groq"], turns=1, replicates=1))
+    for name in ("plan", "submit"):
+        assert "batchkit resume study" in command(name, "study", status=2).stderr
+    assert "No such file" in command("plan", "other", status=2).stderr
+
+
+def test_no_result_replaces_a_grid_or_a_file_that_the_study_reads(lab, command):
+    (lab.folder / "data").mkdir()
+    kept = [lab.write("id,q\n1,Why?\n", "items.csv"), lab.write("id,a\n1,So.\n", "data/answers.csv")]
+    (lab.folder / "link.csv").symlink_to("items.csv")
+    grid = ladder(["groq"], turns=1, measures={"a": {"count": ["a"]}}, analyses={"items": {"mean": "a"}})
+    kept.append(lab.write(grid | {"factors": {"item": {"file": "./items.csv", "join": "data/answers.csv"}}}))
+    study = lab.run(kept[-1])
+    before = [path.read_bytes() for path in kept]
+    for target in ("items.csv", "link.csv", "data/../data/answers.csv", "grid.yaml"):
+        assert target in command("export", "study", "-o", target, status=2).stderr
+        assert target in command("pack", "study", "-o", target, status=2).stderr
+    assert "items.csv" in command("report", "study", "--figures", ".", status=2).stderr
+    with pytest.raises(InputError, match="is a database"):
+        study.pack("store.db")
+    assert [path.read_bytes() for path in kept] == before
+    command("export", "study", "-o", lab.write("An older export.", "answers.csv"))
+    assert (lab.folder / "answers.csv").read_text().startswith("conversation,")
+
+
+def test_python_takes_a_grid_as_data_a_path_to_write_and_one_column(lab):
+    items = lab.write("id,topic\n1,rain\n", "items.csv")
+    study = lab.workspace.submit(ladder(["groq"], turns=1, replicates=1, factors={"item": str(items)}))
+    lab.drive()
+    assert study.table(columns="item.topic")["item.topic"].tolist() == ["rain"]
+    study.export("turns", "csv", str(lab.folder / "turns.csv"), columns="item.topic")
+    assert (lab.folder / "turns.csv").read_text().endswith(",rain\n")
+
+
+def test_a_table_says_when_its_rows_have_different_units(lab, command):
+    lab.write("id,topic\n1,rain\n2,rain\n3,snow\n", "items.csv")
+    analyses = {"mixed": {"mean": "a", "by": ["item.topic"]}, "alike": {"mean": "a", "by": ["item"]}}
+    lab.run(ladder(turns=1, factors={"item": "items.csv"}, measures={"a": {"count": ["a"]}}, analyses=analyses))
+    mixed, alike = command("report", "study").stdout.split("\nalike\n")
+    assert "one level of `item`" in mixed
+    assert "one level of" not in alike

@@ -1,12 +1,17 @@
 """The part of a study's API that needs only the store. Heavy modules are imported where they are needed."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
+from batchkit.api import files
+from batchkit.api.files import Sink
 from batchkit.collector import collecting_seldom
 from batchkit.domain.studies import SIMULATED
-from batchkit.store import studies
+from batchkit.errors import InputError
+from batchkit.store import revisions, studies
 from batchkit.store.database import Store
 
 if TYPE_CHECKING:
@@ -60,11 +65,31 @@ class StudyResults:
         made["provenance"]["grid"] = without_secrets(made["provenance"]["grid"])
         return made
 
-    def sample(self, measure: str, sink: IO[bytes]) -> None:
+    def input_files(self) -> set[str]:
+        """The paths of the data, transcripts and Python files that any revision reads, as its grid spells them."""
+        from batchkit.grid.data_files import named_files
+        from batchkit.grid.schema.grid import Grid
+
+        with self.store.read() as tx:
+            history = revisions.history(tx, self.id)
+        return {path for revision in history for path in named_files(Grid.model_validate(revision.grid))}
+
+    def writing(self, sink: Sink) -> AbstractContextManager[IO[bytes]]:
+        """The file to write a result to. A path never replaces a store, a grid or a file that the study reads."""
+        if not isinstance(sink, str | Path):
+            return nullcontext(sink)
+        if os.path.isfile(sink):
+            files.refuse_input(Path(sink), self.input_files())
+        return files.replaced(Path(sink))
+
+    def sample(self, measure: str, sink: Sink) -> None:
         """Write the blinded sample of a `rated` measure as CSV."""
         from batchkit.report import export, ratings
 
-        export.write_csv(ratings.sample(self.store, self.id, measure), sink)
+        with self.writing(sink) as file:
+            if isinstance(sink, str | Path) and os.path.isfile(sink):
+                raise InputError(f"{sink} exists, and may hold ratings. Name another file.")
+            export.write_csv(ratings.sample(self.store, self.id, measure), file)
 
     def rate(self, measure: str, file: str | Path) -> tuple[int, int]:
         """Import a sample's ratings. Returns how many turns now have one, and the size of the sample."""
@@ -77,16 +102,17 @@ class StudyResults:
         """A table as a data frame. `columns` adds some of the data files', such as `item.category`."""
         from batchkit.report import export
 
-        return export.frame(self.store, self.id, name, revision, columns)
+        return export.frame(self.store, self.id, name, revision, _listed(columns))
 
     @collecting_seldom()
     def export(
-        self, name: str, form: str, sink: IO[bytes], *, revision: int | None = None, columns: Sequence[str] = ()
+        self, name: str, form: str, sink: Sink, *, revision: int | None = None, columns: Sequence[str] = ()
     ) -> None:
         """Write a table as jsonl, csv or parquet. Memory does not grow with its size."""
         from batchkit.report import export
 
-        export.write(self.store, self.id, name, revision, columns, form, sink)
+        with self.writing(sink) as file:
+            export.write(self.store, self.id, name, revision, _listed(columns), form, file)
 
     def write_grid(self, folder: str | Path, *, revision: int | None = None) -> Path:
         """Write the grid and its data files into a folder, and return the grid's path. No file is replaced."""
@@ -99,3 +125,8 @@ class StudyResults:
             rows = b"".join(transcript_files.pieces(tx, self.id, design.imported.digest)) if design.imported else b""
         writing.save(writing.files(design, self.name.removesuffix(SIMULATED), rows), Path(folder))
         return Path(folder) / writing.GRID_FILE
+
+
+def _listed(columns: Sequence[str]) -> Sequence[str]:
+    """One name stands for a list of it, and not for its letters."""
+    return [columns] if isinstance(columns, str) else columns

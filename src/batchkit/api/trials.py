@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from batchkit.api import Study, Workspace
 from batchkit.domain.studies import SIMULATED
@@ -11,8 +10,7 @@ from batchkit.engine.packs.takeover import require_consent
 from batchkit.engine.planning.plan import Plan
 from batchkit.engine.planning.trial import propose_trial
 from batchkit.errors import InputError
-from batchkit.grid.design import Design
-from batchkit.grid.load import load
+from batchkit.grid.load import GridArgument, design_of
 from batchkit.measures.scorer import scoring
 from batchkit.measures.trust import grant
 from batchkit.report import trials
@@ -38,7 +36,7 @@ class Trial:
 
 def start_trial(
     workspace: Workspace,
-    grid: Design | str | Path,
+    grid: GridArgument,
     *,
     conversations: int = 20,
     where: str = "true",
@@ -53,7 +51,7 @@ def start_trial(
     store.require_writable()
     if conversations < 1:
         raise InputError("A trial needs at least one conversation.")
-    design = load(grid) if isinstance(grid, str | Path) else grid
+    design = design_of(grid)
     if against:
         trials.check_against(design, against)
     study = workspace.study(design.grid.name + (SIMULATED if simulate else ""))

@@ -10,9 +10,10 @@ from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self
 
 from batchkit import private_files
+from batchkit.api.files import Sink
 from batchkit.api.results import StudyResults
 from batchkit.collector import collecting_seldom
 from batchkit.domain.spending import Spend
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from batchkit.engine.packs.takeover import Takeover
     from batchkit.engine.planning.plan import Plan
     from batchkit.engine.planning.proposal import Proposal
-    from batchkit.grid.design import Design
+    from batchkit.grid.load import GridArgument
     from batchkit.report.document import Document
     from batchkit.store.transaction import Tx
 
@@ -80,7 +81,7 @@ class Workspace:
     @collecting_seldom()
     def plan(
         self,
-        grid: "Design | str | Path",
+        grid: "GridArgument",
         *,
         simulate: bool = False,
         budget: BudgetArgument = None,
@@ -92,7 +93,7 @@ class Workspace:
     @collecting_seldom()
     def submit(
         self,
-        grid: "Design | str | Path",
+        grid: "GridArgument",
         *,
         simulate: bool = False,
         budget: BudgetArgument = None,
@@ -124,7 +125,7 @@ class Workspace:
 
     def check(
         self,
-        grid: "Design | str | Path",
+        grid: "GridArgument",
         *,
         simulate: bool = False,
         wait_seconds: float = 600,
@@ -140,9 +141,9 @@ class Workspace:
         from batchkit.engine.checking import Check
         from batchkit.engine.packs.takeover import require_consent
         from batchkit.engine.runtime import SIMULATED_POLL_SECONDS
-        from batchkit.grid.load import load
+        from batchkit.grid.load import design_of
 
-        check = Check(load(grid) if isinstance(grid, str | Path) else grid, self.settings.environ)
+        check = Check(design_of(grid), self.settings.environ)
         planned = check.plan()
         require_consent(planned.needs_trust, None, trust=trust or simulate, take_over=False)
         approve(planned)
@@ -156,12 +157,12 @@ class Workspace:
         return sorted(findings, key=lambda finding: finding.model)
 
     def _proposed(
-        self, grid: "Design | str | Path", simulate: bool, budget: BudgetArgument, pilot: int | None
+        self, grid: "GridArgument", simulate: bool, budget: BudgetArgument, pilot: int | None
     ) -> tuple["Proposal", "Plan"]:
         from batchkit.engine.planning import proposal
-        from batchkit.grid.load import load
+        from batchkit.grid.load import design_of
 
-        design = load(grid) if isinstance(grid, str | Path) else grid
+        design = design_of(grid)
         with self.store.read() as tx:
             offer = proposal.propose(tx, design, simulate=simulate, budget=proposal.read_budget(budget), pilot=pilot)
             return offer, self.plan_of(tx, offer)
@@ -357,11 +358,12 @@ class Study(StudyResults):
         return self
 
     @collecting_seldom()
-    def pack(self, sink: IO[bytes]) -> Status:
-        """Write the whole study to a binary file, for `Workspace.unpack`. Returns the status that was packed."""
+    def pack(self, sink: Sink) -> Status:
+        """Write the whole study to a file, for `Workspace.unpack`. Returns the status that was packed."""
         from batchkit.engine.packs.pack import pack
 
-        return pack(self.store, self.id, sink, self.workspace.settings.environ)
+        with self.writing(sink) as file:
+            return pack(self.store, self.id, file, self.workspace.settings.environ)
 
     def delete(self, approve: Callable[[Status], None] = lambda status: None) -> Status:
         """Remove the study for good, and return its last status. `approve` sees the status first, and may raise."""

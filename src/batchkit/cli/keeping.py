@@ -21,11 +21,9 @@ def pack(
 ) -> None:
     """Write a whole study to one file, for another store."""
     from batchkit.api import Workspace
-    from batchkit.cli import files, terminal, views
+    from batchkit.cli import terminal, views
 
-    chosen = Workspace().study(study)
-    with files.replaced(output) as sink:
-        packed = chosen.pack(sink)
+    packed = Workspace().study(study).pack(output)
     terminal.say(f"Packed into {output}: {views.headline(packed).plain}")
     if packed["state"] != "done":
         terminal.say(
@@ -56,7 +54,7 @@ def grid(
     """Write a study's grid and its data files back out."""
     from batchkit.api import Workspace
     from batchkit.cli import terminal
-    from batchkit.cli.streams import write_error
+    from batchkit.errors import write_error
 
     chosen = Workspace().study(study)
     try:

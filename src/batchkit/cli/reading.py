@@ -110,7 +110,7 @@ def export(
         chosen.trust(revision=revision)
     form = form or _format_of(output)
     wanted = [name for listed in columns or () for name in _BETWEEN_COLUMNS.split(listed)]
-    with files.replaced(output) if output else files.standard_output(text=form != "parquet") as sink:
+    with chosen.writing(output) if output else files.standard_output(text=form != "parquet") as sink:
         chosen.export(table, form, sink, revision=revision, columns=wanted)
     if chosen.simulated:
         terminal.say(views.SIMULATED, "yellow")

@@ -9,6 +9,7 @@ from batchkit.cli import streams
 from batchkit.cli.options import AsJson, Revision, StudyName, TrustMeasures
 
 if TYPE_CHECKING:
+    from batchkit.api import Study
     from batchkit.report.document import Document
 
 commands = typer.Typer()
@@ -46,7 +47,7 @@ def report(
     document = chosen.document(revision=revision, transcripts_mb=transcripts) if output or figures else None
     made = document.report if document else chosen.report(revision=revision)
     if document:
-        _save(document, output, figures)
+        _save(chosen, document, output, figures)
     if as_json:
         streams.print_json(made)
     elif not document:
@@ -56,8 +57,9 @@ def report(
         console.print(report_view.report(made, console.width))
 
 
-def _save(document: "Document", output: Path | None, folder: Path | None) -> None:
-    from batchkit.cli import files, terminal
+def _save(study: "Study", document: "Document", output: Path | None, folder: Path | None) -> None:
+    from batchkit.api import files
+    from batchkit.cli import terminal
     from batchkit.errors import InputError
 
     contents = {output: document.html().encode()} if output else {}
@@ -67,8 +69,10 @@ def _save(document: "Document", output: Path | None, folder: Path | None) -> Non
         except OSError as error:
             raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from None
         contents |= {folder / name: content for name, content in document.files.items()}
+    inputs = study.input_files()
     for path in contents:
         files.refuse_store(path)
+        files.refuse_input(path, inputs)
     for path, content in contents.items():
         with files.replaced(path) as sink:
             sink.write(content)
@@ -92,13 +96,13 @@ def sample(
     """Write a blinded, shuffled sample of turns for a person to rate."""
     from batchkit.api import Workspace
     from batchkit.cli import files, terminal
-    from batchkit.errors import InputError
 
     chosen = Workspace().study(study)
-    if output and output.is_file():
-        raise InputError(f"{output} exists, and may hold ratings. Name another file.")
-    with files.replaced(output) if output else files.standard_output(text=True) as sink:
-        chosen.sample(measure, sink)
+    if output:
+        chosen.sample(measure, output)
+    else:
+        with files.standard_output(text=True) as sink:
+            chosen.sample(measure, sink)
     terminal.say(f"Fill in the column `rating`, then: batchkit ratings {study} {measure} {output or 'FILE.csv'}")
 
 

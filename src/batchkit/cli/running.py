@@ -1,6 +1,8 @@
 """Commands that plan and run studies."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -27,7 +29,7 @@ from batchkit.errors import InputError
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from batchkit import Plan, Study
+    from batchkit import Plan, Study, Workspace
 
 commands = typer.Typer()
 
@@ -38,6 +40,15 @@ def _budget(usd: float | None, *, soft: bool) -> BudgetArgument:
     if usd is None:
         raise InputError("--soft goes with --budget USD.")
     return {"usd": usd, "hard": False}
+
+
+def _refuse_study_name(grid: Path, workspace: "Workspace") -> None:
+    """Other commands take a study's name, so it is easily given in place of a grid."""
+    if not os.path.lexists(grid) and str(grid) in (study.name for study in workspace.studies()):
+        raise InputError(
+            f"`{grid}` is a study, and this command takes a grid file. `batchkit resume {grid}` carries on with it, "
+            f"and `batchkit grid {grid} -o FOLDER` writes its grid out."
+        )
 
 
 def _ask_for_trust(risks: list[str]) -> None:
@@ -124,7 +135,9 @@ def plan(
     from batchkit.api import Workspace
     from batchkit.cli import terminal, views
 
-    planned = Workspace().plan(grid, simulate=simulate, budget=_budget(budget, soft=soft), pilot=pilot)
+    workspace = Workspace()
+    _refuse_study_name(grid, workspace)
+    planned = workspace.plan(grid, simulate=simulate, budget=_budget(budget, soft=soft), pilot=pilot)
     if as_json:
         streams.print_json(planned.as_dict())
     else:
@@ -147,9 +160,11 @@ def submit(
     from batchkit.api import Workspace
     from batchkit.cli import following, views
 
+    workspace = Workspace()
+    _refuse_study_name(grid, workspace)
     approve = approval(lambda planned: views.plan(planned, example=False), yes=yes, trust=trust)
     # `approve` has raised unless the user agreed to all that the plan needs.
-    study = Workspace().submit(
+    study = workspace.submit(
         grid,
         simulate=simulate,
         budget=_budget(budget, soft=soft),

@@ -16,9 +16,9 @@ def init(path: Annotated[Path, typer.Argument(metavar="[FILE]")] = Path("grid.ya
     """Write a commented starter grid. Its study is named after the file, or after the folder of a grid.yaml."""
     from importlib.resources import files
 
-    from batchkit.cli.files import refuse_store
-    from batchkit.cli.streams import write_error
+    from batchkit.api.files import refuse_store
     from batchkit.cli.terminal import say
+    from batchkit.errors import write_error
 
     target = path / "grid.yaml" if path.is_dir() else path
     refuse_store(target)

@@ -4,24 +4,13 @@ A closed pipe or a lost terminal must not stop a run, so a failed write to stand
 output raises OutputError, once; Typer and Rich would turn an OSError into exit status 1, which means something else.
 """
 
-import errno
 import io
 import json
 import os
 import sys
 from typing import Any, TextIO
 
-from batchkit.errors import BatchkitError, ClosedOutputError, InputError, OutputError
-
-_DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-
-
-def write_error(place: object, error: OSError) -> BatchkitError:
-    """The error to show when a result cannot be written to that place."""
-    message = f"Cannot write {place}: {error.strerror or error}."
-    if error.errno == errno.EPIPE:
-        return ClosedOutputError(message)
-    return OutputError(message) if error.errno in _DISK_TROUBLE else InputError(message)
+from batchkit.errors import write_error
 
 
 class _Descriptor(io.FileIO):

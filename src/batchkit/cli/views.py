@@ -233,7 +233,10 @@ def _status(status: Status) -> Iterator[RenderableType]:
     rows = [
         (
             model["model"] + (" (paused)" if model["paused"] else ""),
-            *(f"{model[kind]['done']:,}/{model[kind]['total']:,}" for kind in ("turns", "calls")),
+            *(
+                f"{each['done']:,}/{each['total']:,}" if each["total"] else "-"
+                for each in (model["turns"], model["calls"])
+            ),
             model["batches"],
             model["batches_in_flight"],
             usd(model["cost_usd"]),

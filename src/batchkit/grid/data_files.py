@@ -1,8 +1,10 @@
 """Reading the data files that a grid's factors name."""
 
 import os
+from collections.abc import Iterator
 
 from batchkit.errors import GridError, Mistake
+from batchkit.grid import code
 from batchkit.grid.loading import data, rows
 from batchkit.grid.loading.formats.base import DataFile
 from batchkit.grid.loading.source import Source, Where
@@ -22,6 +24,18 @@ def read_tables(grid: Grid, source: Source, mistakes: list[Mistake]) -> dict[str
         except GridError as error:
             mistakes += error.mistakes
     return tables
+
+
+def named_files(grid: Grid) -> Iterator[str]:
+    """The path of each file that a grid reads, as the grid spells it."""
+    for given in grid.factors.values():
+        if isinstance(given, str):
+            yield given
+        elif isinstance(given, FileFactor):
+            yield from (each.file for each in (given, *given.join))
+    if grid.transcripts:
+        yield grid.transcripts.file
+    yield from (reference.path for _, reference in code.references(grid))
 
 
 def _table(given: FileFactor, source: Source, where: Where) -> data.Table:

@@ -24,6 +24,15 @@ from batchkit.grid.schema.grid import Grid
 from batchkit.grid.schema.transcripts import SOURCE
 from batchkit.jsonio import Json
 
+GridArgument = Design | Json | str | Path
+
+
+def design_of(grid: GridArgument) -> Design:
+    """The design that a caller means by a path, by a grid's data, or by the design itself."""
+    if isinstance(grid, Design):
+        return grid
+    return build(grid) if isinstance(grid, dict) else load(grid)
+
 
 def load(path: str | Path) -> Design:
     return _design(source.read(Path(path)))
