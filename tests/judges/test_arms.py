@@ -132,3 +132,10 @@ def test_another_arm_buys_a_verdict_that_failed(lab):
     study.retry()
     lab.drive()
     assert len(assert_shared(lab, study, verdicts=16, scores=32)) == 16
+
+
+def test_a_verdict_is_kept_when_its_arms_are_renamed_as_its_when_changes(each_lab):
+    answer_in_turn(each_lab)
+    each_lab.run(grid("rating > 0 and tone == 'flat'", repeats=2))
+    renamed = grid("rating > 0 and tone != 'kind'", repeats=2, tones=("kind", "short", "plain"))
+    assert len(assert_shared(each_lab, each_lab.run(renamed), verdicts=8, scores=16)) == 8

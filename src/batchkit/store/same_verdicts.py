@@ -14,7 +14,7 @@ from batchkit.jsonio import canonical
 from batchkit.store import calls as call_store
 from batchkit.store import ids, known_nodes, shapes
 from batchkit.store.prompts import Prompts
-from batchkit.store.tables import calls, cells, places, quotes, revisions
+from batchkit.store.tables import calls, cells, nodes, places, quotes, revisions
 from batchkit.store.transaction import Tx
 
 
@@ -24,7 +24,6 @@ class _Seat(NamedTuple):
     name: str | None
     judge: str | None
     repeat: int
-    subject_id: int
 
 
 def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[bytes]) -> dict[Node, list[int]]:
@@ -34,25 +33,31 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
     """
     verdicts = (place for cell in new_cells for place in cell.places if place.kind == Judge.kind)
     sought = [place for place in verdicts if place.node.key not in leave_out]
-    if not sought:
+    alike = _asking_the_same(tx, study_id, {place.node for place in sought}) if sought else {}
+    if not alike:
         return {}
-    query = select(places.c.name, places.c.judge, places.c.repeat, places.c.node_id).distinct()
-    query = query.select_from(cells).join(places, places.c.cell_id == cells.c.id)
-    query = query.where(cells.c.study_id == study_id, cells.c.name.in_(bindparam("cells", expanding=True)))
-    query = query.where(cells.c.revision.in_(_revision_numbers(tx, study_id)))  # So that the index finds the names.
-    query = query.where(places.c.kind == Judge.kind, places.c.name.in_({place.name for place in sought}))
-    # A verdict on a shared turn may have been bought for an arm that now wants none.
-    rows = tx.all(query, cells=list({cell.name for cell in new_cells}))
-    if not rows:
-        return {}
-    stored = call_store.nodes_by_id(tx, {row.node_id for row in rows})
-    by_seat = defaultdict(list)
-    for name, judge, repeat, node_id in rows:
-        by_seat[_Seat(name, judge, repeat, (stored[node_id].quotes or [0])[0])].append(stored[node_id])
+    seats = _seats(tx, study_id, set().union(*alike.values()), {cell.name for cell in new_cells})
+    found = {}
+    for place in sought:
+        seat = _Seat(place.name, place.judge, place.repeat)
+        if same := [old_id for old_id in alike.get(place.node, ()) if seat in seats[old_id]]:
+            found[place.node] = sorted(same, reverse=True)
+    return found
+
+
+def _asking_the_same(tx: Tx, study_id: int, new_nodes: Collection[Node]) -> dict[Node, list[int]]:
+    """For those of these verdicts that have any, the stored ones that ask the same about the same reply."""
+    keys = {each.key for node in new_nodes for each in (node, *node.quotes)}
+    id_of = {key: known.id for key, known in known_nodes.by_key(tx, study_id, keys).items()}
+    subject_ids = {id_of[node.quotes[0].key] for node in new_nodes if node.quotes[0].key in id_of}
+    query = select(nodes.c.id).join_from(quotes, nodes, nodes.c.id == quotes.c.node_id)
+    query = query.where(tx.among(quotes.c.quoted_id, subject_ids), nodes.c.kind == Judge.kind)
+    stored = call_store.nodes_by_id(tx, set(tx.run(query).scalars()))
+    by_subject = defaultdict(list)
+    for old in stored.values():
+        by_subject[(old.quotes or [0])[0]].append(old)
     prompts = Prompts(tx, stored.values())
     targets = shapes.targets(tx, {node.shape_id for node in stored.values() if node.shape_id})
-    keys = {node.key for place in sought for node in (place.node, *place.node.quotes)}
-    id_of = {key: known.id for key, known in known_nodes.by_key(tx, study_id, keys).items()}
 
     def asks_the_same(new: Node, old: call_store.StoredNode) -> bool:
         spec, old_spec = new.prompt.spec, prompts.spec(old)
@@ -66,14 +71,28 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
         )
 
     found = {}
-    for place in sought:
-        node = place.node
-        seated = by_seat.get(_Seat(place.name, place.judge, place.repeat, id_of.get(node.quotes[0].key, 0)), [])
+    for node in new_nodes:
+        others = by_subject.get(id_of.get(node.quotes[0].key, 0), [])
         # A stored node can take replies only from those that were stored before it.
-        earlier = [old for old in seated if node.key not in id_of or old.id < id_of[node.key]]
+        earlier = [old for old in others if node.key not in id_of or old.id < id_of[node.key]]
         if same := [old.id for old in earlier if asks_the_same(node, old)]:
-            found[node] = sorted(same, reverse=True)
+            found[node] = same
     return found
+
+
+def _seats(tx: Tx, study_id: int, node_ids: set[int], cell_names: Collection[str]) -> dict[int, set[_Seat]]:
+    """The seats that these nodes have had. An index finds those in the named cells, which are nearly always all."""
+    query = select(places.c.node_id, places.c.name, places.c.judge, places.c.repeat).distinct()
+    query = query.select_from(cells).join(places, places.c.cell_id == cells.c.id)
+    query = query.where(cells.c.study_id == study_id, cells.c.revision.in_(_revision_numbers(tx, study_id)))
+    query = query.where(places.c.kind == Judge.kind)
+    rows = list(tx.all(query.where(cells.c.name.in_(bindparam("cells", expanding=True))), cells=list(cell_names)))
+    if elsewhere := node_ids - {row.node_id for row in rows}:  # Their arms have been renamed or removed.
+        rows += tx.all(query.where(tx.among(places.c.node_id, elsewhere)))
+    seats = defaultdict(set)
+    for node_id, name, judge, repeat in rows:
+        seats[node_id].add(_Seat(name, judge, repeat))
+    return seats
 
 
 def _revision_numbers(tx: Tx, study_id: int) -> range:
