@@ -512,8 +512,8 @@ def test_a_number_that_opens_a_later_line_is_read_alike_whatever_its_value(reply
 @pytest.mark.parametrize(
     "reply", ["{}. Le texte manque de sources.", "{}) It never comes to the point", "{}. 根拠が足りません。"]
 )
-def test_a_lone_numbered_remark_is_no_rating_out_of_ten_whatever_its_number(reply):
-    assert {read(reply.format(value), TEN) for value in range(1, 11)} == {(None, "unread")}
+def test_a_number_before_one_remark_is_a_rating_out_of_ten_whatever_its_value(reply):
+    assert [read(reply.format(value), TEN).value for value in range(1, 11)] == list(range(1, 11))
 
 
 def test_the_readers_are_not_loaded_until_a_reply_is_read():

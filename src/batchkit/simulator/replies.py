@@ -93,9 +93,7 @@ def _answer(prompt: Prompt, config: Config, serial: int, rng: Random) -> Reply:
     if not form and (question.brief or (prompt.cap or DEFAULT_CAP) <= 16):
         return Reply(answer, probabilities=odds)
     reason = prose.write(prompt, round(mood), 80, serial, rng)
-    # Out of ten, "8. One sentence." could be an item of a list, so the number gets a line of its own.
-    gap = "\n\n" if question.scale and question.scale[1] - question.scale[0] in (9, 10) else ". "
-    return Reply(f"{reason}\n\nAnswer: {answer}" if form else f"{answer}{gap}{reason}", probabilities=odds)
+    return Reply(f"{reason}\n\nAnswer: {answer}" if form else f"{answer}. {reason}", probabilities=odds)
 
 
 def fit(reply: Reply, prompt: Prompt, config: Config, serial: int) -> tuple[Reply, Usage]:

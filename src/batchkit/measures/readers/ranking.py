@@ -18,7 +18,7 @@ from batchkit.measures.readers import claims, prose
 from batchkit.measures.readers.claims import CLEAR, FINAL, HINTED, NONE, STATED, VERDICTS, Claim
 from batchkit.measures.readers.mentions import Labels, Mention, Numbers
 from batchkit.measures.readers.reading import AMBIGUOUS, CUT, UNREAD, Reading, missing, on_scale
-from batchkit.measures.readers.vocabulary import DISCLAIMER, REFUSAL, SECOND_THOUGHT, UNSPACED, WITHDRAWN, roles
+from batchkit.measures.readers.vocabulary import DISCLAIMER, REFUSAL, SECOND_THOUGHT, WITHDRAWN, roles
 
 Finder = Numbers | Labels
 numbers_on = lru_cache(maxsize=1024)(Numbers)
@@ -29,7 +29,6 @@ _BARE_NUMBER = re.compile(r"[-+]?[0-9]{1,9}(?:\.[0-9]+)?")
 ERROR = re.compile(r"\W*+(?:\w{0,30}(?:error|exception)(?: code)? ?[:(\"\d]|traceback\b|http[/ ]\d)")
 _PREAMBLE = re.compile(r"\*[a-z]+(?:s|ing)(?: [a-z ,]{1,60})?\*\s+|(?:python|json|text)\n|<\|\w+\|>\s*")
 _PROGRAM = re.compile(r"```(?!json|text|mark|ya?ml|xml|math|latex)\w++\n[^`(]*+\((?:[^`]++|`(?!``))*+")
-_LONE_REMARK = re.compile(rf"\d+[.)] (?!i\b)(?:[^\d.\n]{{20,}}+|[{UNSPACED}]{{6,}}+)\.?")
 _BOX = re.compile(
     r"\[\[([^\[\]\n]{1,80})\]\](?! if )|\\boxed\{((?:[^{}]|\{[^{}]{0,80}\}){1,80})\}|\[[$€£]([\d.,]{1,15})\]|"
     r"<(?:final_)?(?:answer|rating|score|verdict)>([^<]{1,80})</|\[result\] ?(\S{1,20})|@@([^@\n]{1,80})@@"
@@ -114,8 +113,7 @@ def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -
     if not is_cut and not any(map(_RANK, found)):
         rare = _claims(text, lower, finder.find(text, lower, reach, rare=True), finder, is_cut)
         found = [claim for claim in rare if claim.rank >= STATED]
-    may_be_item = finder.size in (10, 11) and finder.kind == "rating" and _LONE_REMARK.fullmatch(lower)
-    reading = UNREAD if may_be_item else _settle(lower, mentions, found, finder.kind)
+    reading = _settle(lower, mentions, found, finder.kind)
     if is_cut and (reading is UNREAD or SECOND_THOUGHT.search(lower, max(0, len(lower) - 25))):
         return missing(finish)
     if reading is UNREAD and not any(is_asserted(lower, mention, finder.kind) for mention in mentions):
