@@ -61,11 +61,6 @@ def _section(analysis: shapes.AnalysisReport, width: int) -> Iterator[Renderable
     yield plain(analysis["of"], "dim")
     yield from _analysis(analysis, width) if analysis["rows"] else [plain("No conversation has this.")]
     yield from (plain(note, "yellow") for note in analysis["notes"])
-    units = {row["unit"] for row in analysis["rows"] if row["unit"] and row["n"]}
-    if "conversation" in units and len(units) > 1:
-        items = " or ".join(f"`{unit}`" for unit in sorted(units - {"conversation"}))
-        remark = f"A row that has one level of {items} takes conversations as its units"
-        yield plain(f"{remark}, so its interval is about that level alone, and may be narrower.", "yellow")
 
 
 def _heading(text: str) -> Text:

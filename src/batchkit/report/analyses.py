@@ -82,7 +82,7 @@ class Analyses:
         table: CaptionedTable = {**bare, "caption": captions.caption(*about), "names": captions.namings(*about)}
         missingness.flag(table)
         needed = self.revision.needs(filled.names)
-        table["notes"] += self.sampling_notes(needed)
+        table["notes"] += self.sampling_notes(needed) + _notes_on_units(table)
         rated = [name for name, measure in self.revision.grid.measures.items() if measure.rated and name in needed]
         if rated and not any(row["n"] for row in table["rows"]):
             table["notes"].append(
@@ -152,3 +152,15 @@ def add_to(tables: Sequence[AnyTable], readings: ConversationReadings, pairing: 
         pairs = list(pairing.add(readings.conversations, noted))
         for index, table in enumerate(compared):
             table.add([(pair, pair.a.noted[index], pair.b.noted[index]) for pair in pairs])
+
+
+def _notes_on_units(table: CaptionedTable) -> list[str]:
+    """A note, if some rows' intervals are over conversations and others' over items."""
+    units = {row["unit"] for row in table["rows"] if row["unit"] and row["n"]}
+    if "conversation" not in units or len(units) == 1:
+        return []
+    items = " or ".join(f"`{unit}`" for unit in sorted(units - {"conversation"}))
+    return [
+        f"A row that has one level of {items} takes conversations as its units, "
+        "so its interval is about that level alone, and may be narrower."
+    ]
