@@ -33,6 +33,8 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
     """
     verdicts = (place for cell in new_cells for place in cell.places if place.kind == Judge.kind)
     sought = [place for place in verdicts if place.node.key not in leave_out]
+    stored_measures = _measure_names(tx, study_id) if sought else ()
+    sought = [place for place in sought if place.name in stored_measures]
     alike = _asking_the_same(tx, study_id, {place.node for place in sought}) if sought else {}
     if not alike:
         return {}
@@ -43,6 +45,12 @@ def find(tx: Tx, study_id: int, new_cells: Sequence[Cell], leave_out: Container[
         if same := [old_id for old_id in alike.get(place.node, ()) if seat in seats[old_id]]:
             found[place.node] = sorted(same, reverse=True)
     return found
+
+
+def _measure_names(tx: Tx, study_id: int) -> set[str]:
+    """Those of every revision and trial."""
+    grids = tx.run(select(revisions.c.grid).where(revisions.c.study_id == study_id)).scalars()
+    return {name for grid in grids for name in grid.get("measures", ())}
 
 
 def _asking_the_same(tx: Tx, study_id: int, new_nodes: Collection[Node]) -> dict[Node, list[int]]:
