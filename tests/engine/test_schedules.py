@@ -170,6 +170,12 @@ class Schedule:
             grid["measures"] = grid.get("measures", {}) | {"kind": {"judge": judge}}
         self.lab.submit(grid, budget=self.budget, approve=self.note_plan)
 
+    def outlast_leases(self):
+        """A dead process's lease is longer by however far the clock has been set back since."""
+        with self.lab.store.read() as tx:
+            ends = [step.lease_until for step in steps.pending(tx) if step.owner]
+        self.lab.clock.time = max([self.lab.clock.time, *ends])
+
     def play(self):
         rng, study, ledger = self.rng, self.study, self.lab.sim.ledger
         for _ in range(45):
@@ -186,6 +192,7 @@ class Schedule:
                 self.step(rng.choice(self.engines), 30)
         self.set_faults()
         self.lab.write("works", "mood")
+        self.outlast_leases()
         self.lab.drive()
         spent = sum(entry.cost_usd for entry in ledger.entries[self.first_entry :])
         assert spent <= self.may_spend
