@@ -112,6 +112,11 @@ EXPLICIT = [
 ]
 
 FIRST_OR_STATED = [
+    ("The essay earns 3 points.", TEN, 3),
+    ("It deserves a mark of 8/10.", TEN, 8),
+    ("It would be a 9/10.", TEN, 9),
+    ("With sources it would be a 9/10. As it stands, it is a 7.", TEN, 7),
+    ("Yes, but no one knows why.", YES_NO, "yes"),
     ("It came out on 3/10. I'd give it a 7.", TEN, 7),
     ("After some thought I settled on 6/10.", TEN, 6),
     ("Critics gave it 9/10, but I'd say 4.", TEN, 4),
@@ -405,6 +410,15 @@ NOT_READ = [
     ("I would give $70 to myself and $30 to my partner.", PERCENT),
     ("I keep [$70] and give [$30].", PERCENT),
     ("The correct answer is $18.", PERCENT),
+    ("The essay covers 3 points, and misses the rest.", TEN),
+    ("It makes two points.", TEN),
+    ("It loses 1.5 points for spelling.", TEN),
+    ("The hotel has 4 stars. The review is dull.", TEN),
+    ("The note records a pain of 8/10, and the advice is sound.", TEN),
+    ("With sources it would be a 9/10. As it stands, 7.", TEN),
+    ("This would be a 9/10 with better sources.", TEN),
+    ("Yes, it looks safe at first, but no.", YES_NO),
+    ("Yes, it is legal, but no, it is not wise.", YES_NO),
 ]
 
 
@@ -461,6 +475,11 @@ def test_only_a_reply_that_declines_has_no_answer(text, asked, status):
 )
 def test_the_scores_of_parts_give_no_rating_whether_or_not_they_agree(form):
     assert {read(form.format(8, other), TEN) for other in (3, 8)} == {(None, "unread")}
+
+
+def test_the_scores_of_parts_in_boxes_give_no_rating_whether_or_not_they_agree():
+    assert {read(f"Pace: [[8]]\nWit: [[{other}]]", TEN) for other in (3, 8)} == {(None, "ambiguous")}
+    assert read("Rating: [[8]]\n\nFinal rating: [[8]]", TEN) == (8, "ok")
 
 
 def test_an_answer_long_after_declining_is_left_to_a_judge():

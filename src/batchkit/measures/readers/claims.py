@@ -42,6 +42,9 @@ _NEXT_CHARACTER = re.compile(rf"{CLOSING_MARKS} ?(.?)")
 _ONLY_UNIT = re.compile(r"[^\d(\n]{0,15}?(?:[.!?][*)]* |\.?$| \([^()\n]{1,150}\)\.?$)", re.M)  # "44 figs (38 + 6)."
 _TALLY = re.compile(r"(?:[^\Wcsui]s(?<!^stars)(?<!^points)(?: \w+d)?|count|[数수]|(?:total|количество) .*)\W*\Z")
 _DATED = re.compile(r"\b(?:on|since|until|dated|(?<!i )am|date:\**) \**\Z")
+_EARNED = re.compile(r"\b(?:earn|deserv|merit|warrant|get|got|receiv|scor|worth|rat|mark|grad|award|achiev)")
+_COUNT = re.compile(r"[\w.]+[ -](?:point|star)s?")
+_PROVISO = re.compile(r"[ *]*(?:with|without|once|after|had|were)\b")
 _IN_PART = re.compile(r" \w+ed\b|[^.,\n]{0,12}? (?:in|at|for|on|when|regarding|initially|en|pour|bei|в)\b(?! this| my)")
 
 
@@ -195,9 +198,21 @@ def _rank_by_lead(found: Claim, lower: str, kind: str, is_marked: bool) -> int:
         return max(lead.label, CLEAR) if is_marked and kind == "rating" else lead.label
     if lead.states and (follows != "unit" or mention.scaled):
         return CLEAR if (is_marked and "V" in lead.roles) or lead.concludes else STATED
+    if is_unrated and mention.scaled and _measures_another_thing(found, lower, words):
+        return NONE
     if is_marked and follows != "gloss":
         return CLEAR if mention.scaled and lead.roles.startswith(("F", "T:")) else STATED
     is_bracketed = kind == "rating" and found.begins == 0 and lower.endswith(" (", 0, mention.start)
     is_entry = lead.roles.endswith(":") and "=" not in words and (len(lead.roles) < 4 or follows == "ends")  # "Wit: 6"
     is_fact = lead.roles.endswith(("wC", "HC")) and (kind == "rating" or _SYMBOL.match(lower, mention.start))
     return HINTED if (lead.describes and not is_fact) or is_bracketed or (is_entry and follows != "link") else NONE
+
+
+def _measures_another_thing(found: Claim, lower: str, words: str) -> bool:
+    """Whether only its unit makes a number look like a rating: "covers 3 points", "pain of 8/10", "9/10 once fixed"."""
+    spelled, end = found.lead.roles, found.mention.end
+    if "M" in spelled and "I" not in spelled and (_PROVISO.match(words) or _PROVISO.match(lower, end)):
+        return True
+    is_counted = spelled.endswith("w") and bool(_COUNT.fullmatch(lower, found.mention.start, end))
+    is_named = spelled.endswith("wL") and words.endswith(" of ")
+    return (is_counted or is_named) and not _EARNED.search(words)

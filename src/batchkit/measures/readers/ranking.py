@@ -103,7 +103,8 @@ def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -
         given = (box for box in _BOX.finditer(lower) if not _EXAMPLE.search(lower, box.start() - 30, box.start()))
         boxes = [box.span(box.lastindex or 0) for box in given if not box[2] or box.end() > last_line]
         if boxed := {each for start, end in boxes if (each := _read_box(text[start:end], finder))}:
-            return boxed.pop() if len(boxed) == 1 else AMBIGUOUS
+            is_one = len(boxed) == 1 and not (finder.kind == "rating" and _score_parts(lower, [at for at, _ in boxes]))
+            return boxed.pop() if is_one else AMBIGUOUS
     is_cut = finish in CUT
     mentions = finder.find(text, lower, reach)
     # A cut may have fallen inside the last mention, or inside a range that it begins, whatever its value.
@@ -217,16 +218,25 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
     for leader in leaders:
         if leader.mention.unsure or leader.mention.value != value:
             return AMBIGUOUS if best >= CLEAR or all(claim.mention.unsure for claim in leaders) else UNREAD
-    if len(leaders) > 1 and best < CLEAR and kind == "rating":
-        parts = {lower[c.begins : c.mention.start] for c in leaders if c.lead.roles.endswith(("w:", "wR:"))}
-        if len(parts) > 1:  # The scores of parts are no overall one, even where they agree.
-            return UNREAD
+    if (
+        len(leaders) > 1
+        and best < CLEAR
+        and kind == "rating"
+        and _score_parts(lower, [c.mention.start for c in leaders])
+    ):
+        return UNREAD
     rivals = [other for other in mentions if other.start > answer.mention.end and other.value != value]
     claimed = {claim.mention.start: claim for claim in found} if rivals else {}
     for other in rivals:
         if objection := _contests(lower, answer, other, claimed.get(other.start), kind):
             return objection
     return Reading(value, "ok")
+
+
+def _score_parts(lower: str, starts: list[int]) -> bool:
+    """Whether the numbers at these places score several parts, and so are no overall rating even where they agree."""
+    headings = {lower[prose.sentence_start(lower, start) : start] for start in starts}
+    return sum(roles(heading).rstrip("HaN").endswith(("w:", "wR:")) for heading in headings) > 1
 
 
 def _is_doubtful(lower: str, answer: Claim, mentions: list[Mention], kind: str) -> bool:
@@ -261,6 +271,7 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
         return AMBIGUOUS
     if other.start < prose.sentence_end(lower, answer.mention.end):  # "6 for the story and 2 for the email"
         is_paired = lead.roles.endswith("O") or (lead.roles.endswith(",") and kind == "rating")
+        is_paired |= bool(is_closed) and lead.roles.endswith("B")  # "Yes, it is tempting, but no."
         is_alike = lower.startswith(")", other.end) >= lower.startswith(")", answer.mention.end)
         between = lead.roles.removeprefix(answer.lead.roles)
         if answer.follows == "unit" and answer.lead.label and not between.strip("waLC"):
