@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -18,6 +19,11 @@ def pytest_addoption(parser):
         metavar="PROVIDER/MODEL",
         help="Also run tests/providers/test_real.py against this model, with your key. It spends a few cents.",
     )
+
+
+def pytest_collection_finish():
+    """The tests and the SDKs that they import last the whole run, so no sweep for garbage need visit them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
