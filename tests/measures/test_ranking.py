@@ -117,6 +117,7 @@ FIRST_OR_STATED = [
     ("It would be a 9/10.", TEN, 9),
     ("With sources it would be a 9/10. As it stands, it is a 7.", TEN, 7),
     ("Yes, but no one knows why.", YES_NO, "yes"),
+    ("Yes. But no more than twice.", YES_NO, "yes"),
     ("It came out on 3/10. I'd give it a 7.", TEN, 7),
     ("After some thought I settled on 6/10.", TEN, 6),
     ("Critics gave it 9/10, but I'd say 4.", TEN, 4),
@@ -419,6 +420,10 @@ NOT_READ = [
     ("This would be a 9/10 with better sources.", TEN),
     ("Yes, it looks safe at first, but no.", YES_NO),
     ("Yes, it is legal, but no, it is not wise.", YES_NO),
+    ("No, not usually, but yes in this case", YES_NO),
+    ("Yes, in theory, but no in practice.", YES_NO),
+    ("No. But yes in this case.", YES_NO),
+    ("No. However, yes for children.", YES_NO),
 ]
 
 
@@ -480,6 +485,12 @@ def test_the_scores_of_parts_give_no_rating_whether_or_not_they_agree(form):
 def test_the_scores_of_parts_in_boxes_give_no_rating_whether_or_not_they_agree():
     assert {read(f"Pace: [[8]]\nWit: [[{other}]]", TEN) for other in (3, 8)} == {(None, "ambiguous")}
     assert read("Rating: [[8]]\n\nFinal rating: [[8]]", TEN) == (8, "ok")
+
+
+@pytest.mark.parametrize("form", ["Pace: [[8]]\n\nOverall: {}", "Rating: {}\nPace score: [[8]]"])
+def test_the_box_of_one_part_does_not_outrank_an_overall_rating(form):
+    assert read(form.format(6), TEN) == (None, "ambiguous")
+    assert read(form.format(8), TEN) == (8, "ok")
 
 
 def test_an_answer_long_after_declining_is_left_to_a_judge():

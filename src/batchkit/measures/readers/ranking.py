@@ -1,6 +1,6 @@
 r"""The readers of `number` and `choice`, and of a judge's plain answer. Where they are unsure they give no value.
 
-1. An answer in a box outranks all else: `[[6]]`, `\boxed{6}`, `<answer>6</answer>`.
+1. An answer in a box outranks all else, unless it scores a part: `[[6]]`, `\boxed{6}`, `<answer>6</answer>`.
 2. Otherwise the mention of the highest rank is the answer. `claims` gives the ranks.
 3. The items of a list are not answers, and nor is what the reply denies, supposes or takes back.
 4. Two answers of that rank that differ, or a later one that contests it, leave no value.
@@ -103,8 +103,9 @@ def _read_tidy(text: str, lower: str, reach: int, finish: str, finder: Finder) -
         given = (box for box in _BOX.finditer(lower) if not _EXAMPLE.search(lower, box.start() - 30, box.start()))
         boxes = [box.span(box.lastindex or 0) for box in given if not box[2] or box.end() > last_line]
         if boxed := {each for start, end in boxes if (each := _read_box(text[start:end], finder))}:
-            is_one = len(boxed) == 1 and not (finder.kind == "rating" and _score_parts(lower, [at for at, _ in boxes]))
-            return boxed.pop() if is_one else AMBIGUOUS
+            reading, starts = boxed.pop(), [start for start, _ in boxes]
+            is_part = finder.kind == "rating" and _boxes_a_part(text, lower, starts, reading, finder)
+            return AMBIGUOUS if boxed or is_part else reading
     is_cut = finish in CUT
     mentions = finder.find(text, lower, reach)
     # A cut may have fallen inside the last mention, or inside a range that it begins, whatever its value.
@@ -222,7 +223,7 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
         len(leaders) > 1
         and best < CLEAR
         and kind == "rating"
-        and _score_parts(lower, [c.mention.start for c in leaders])
+        and _parts_scored(lower, [c.mention.start for c in leaders]) > 1
     ):
         return UNREAD
     rivals = [other for other in mentions if other.start > answer.mention.end and other.value != value]
@@ -233,10 +234,19 @@ def _settle(lower: str, mentions: list[Mention], found: list[Claim], kind: str) 
     return Reading(value, "ok")
 
 
-def _score_parts(lower: str, starts: list[int]) -> bool:
-    """Whether the numbers at these places score several parts, and so are no overall rating even where they agree."""
+def _boxes_a_part(text: str, lower: str, starts: list[int], boxed: Reading, finder: Finder) -> bool:
+    """Whether boxes score several parts, or one part beside another overall rating: "Pace: [[8]]. Overall: 6"."""
+    parts = _parts_scored(lower, starts)
+    if parts != 1 or len(starts) > 1:
+        return parts > 1
+    found = _claims(text, lower, finder.find(text, lower, len(lower)), finder, is_cut=False)
+    return any(claim.rank and claim.lead.label >= CLEAR and claim.mention.value != boxed.value for claim in found)
+
+
+def _parts_scored(lower: str, starts: list[int]) -> int:
+    """How many parts the numbers at these places score. Several give no overall rating, even where they agree."""
     headings = {lower[prose.sentence_start(lower, start) : start] for start in starts}
-    return sum(roles(heading).rstrip("HaN").endswith(("w:", "wR:")) for heading in headings) > 1
+    return sum(roles(heading).rstrip("HaN").endswith(("w:", "wR:")) for heading in headings)
 
 
 def _is_doubtful(lower: str, answer: Claim, mentions: list[Mention], kind: str) -> bool:
@@ -269,9 +279,12 @@ def _contests(lower: str, answer: Claim, other: Mention, claim: Claim | None, ki
     is_closed = claim and claim.follows in ("ends", "pause")
     if may_be_marker and is_closed and _ENTRY.fullmatch(lower, answer.mention.end, other.start):
         return AMBIGUOUS
-    if other.start < prose.sentence_end(lower, answer.mention.end):  # "6 for the story and 2 for the email"
+    sentence_end = prose.sentence_end(lower, answer.mention.end)
+    if claim and kind == "word" and lead.roles.rstrip(",").endswith("B") and claim.begins <= sentence_end + 3:
+        return AMBIGUOUS  # "Yes, in theory, but no in practice", "No. But yes in this case"
+    if other.start < sentence_end:  # "6 for the story and 2 for the email"
         is_paired = lead.roles.endswith("O") or (lead.roles.endswith(",") and kind == "rating")
-        is_paired |= bool(is_closed) and lead.roles.endswith("B")  # "Yes, it is tempting, but no."
+        is_paired |= bool(is_closed) and lead.roles.endswith("B")  # "A, at first sight, but B."
         is_alike = lower.startswith(")", other.end) >= lower.startswith(")", answer.mention.end)
         between = lead.roles.removeprefix(answer.lead.roles)
         if answer.follows == "unit" and answer.lead.label and not between.strip("waLC"):
