@@ -271,3 +271,13 @@ def test_a_rubric_that_hits_does_not_vouch_for_samples_that_miss(lab):
     _, entries = run(lab, probed())
     assert cost(plain) < cost(entries) < 1.11 * cost(plain)
     assert lab.sim.ledger.batches - batches == planned.waits == 2
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_trial_takes_the_earliest_of_the_largest_groups_whatever_their_hashes(lab, sign):
+    # Forty questions are asked five times each, but for the first, which is asked four times.
+    sharers = {call: prefixes.Sharer(7, 0, sign * (call // 5), 2000, 10, True, False, 0) for call in range(1, 200)}
+    hits = {"prefix": CacheHits(0, 0), "sample": CacheHits(0, 0)}
+    choice = prefixes.choose(Caching(1024, 3600, write=2), hits, sharers, spent=0, lost=0, on_trial=())
+    assert sorted(choice.marks) == list(range(5, 20))
+    assert choice.held == sharers.keys() - choice.marks.keys()

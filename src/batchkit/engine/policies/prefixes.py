@@ -180,7 +180,17 @@ def _marks(rules: Caching, sharers: Mapping[int, Sharer]) -> dict[int, Marks]:
 def _affordable(sharers: Mapping[int, Sharer], marks: Mapping[int, Marks], tokens: float) -> dict[int, Sharer]:
     """Calls that mark at most so many tokens. Those that share text are kept together, the largest group first."""
     heads = Counter(sharers[call].head for call in marks)
-    in_order = sorted(marks, key=lambda call: (-heads[sharers[call].head], sharers[call].head, sharers[call].whole))
+    wholes = Counter(sharers[call].whole for call in marks)
+    # A tie goes to the group with the earliest call. Hashes would give each process an order of its own.
+    latest_first = sorted(marks, reverse=True)
+    first_with_head = {sharers[call].head: call for call in latest_first}
+    first_with_whole = {sharers[call].whole: call for call in latest_first}
+
+    def place(call: int) -> tuple[int, ...]:
+        head, whole = sharers[call].head, sharers[call].whole
+        return -heads[head], first_with_head[head], -wholes[whole], first_with_whole[whole], call
+
+    in_order = sorted(marks, key=place)
     taken = {}
     for call in in_order[:_MOST_IN_TRIAL]:
         tokens -= marks[call].tokens
